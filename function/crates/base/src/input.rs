@@ -20,6 +20,8 @@ const CHUNK: u64 = 4 << 20;
 const CHUNKS_AHEAD: usize = 3;
 /// The most that a [`Reader`] holds of a file that stays in storage.
 pub const READER_BYTES: usize = CHUNK as usize * (CHUNKS_AHEAD + 1);
+/// So small a chunk is still in the processor's cache when it is used, and its memory serves for the next.
+const LOCAL_CHUNK: u64 = 128 << 10;
 const PEEK_CHUNK: u64 = 16 << 10;
 
 /// What tells one version of a file from another.
@@ -52,6 +54,11 @@ pub trait Content: Send + Sync {
     /// Starts a read in the background, where storage is far enough away for that to pay.
     fn start_read(&self, _range: Range<u64>) -> Option<PendingRead> {
         None
+    }
+
+    /// Whether a read costs no request, so that many small ones are better than a few large ones.
+    fn is_local(&self) -> bool {
+        false
     }
 }
 
@@ -301,7 +308,7 @@ impl Input {
         Reader {
             input: self.clone(),
             next: 0,
-            chunk: CHUNK,
+            chunk: if self.is_local() { LOCAL_CHUNK } else { CHUNK },
             chunks_ahead: CHUNKS_AHEAD,
             current: Bytes::new(),
             pending: VecDeque::new(),
@@ -321,6 +328,10 @@ impl Input {
     /// Whether the whole file is held, so that reading it again costs no request.
     pub fn is_in_memory(&self) -> bool {
         matches!(self.0.body, Body::InMemory(_))
+    }
+
+    fn is_local(&self) -> bool {
+        matches!(&self.0.body, Body::InStorage(content) if content.is_local())
     }
 
     /// A hash of the content. For a file that is not in memory it costs another read.
@@ -356,6 +367,10 @@ impl Content for Shifted {
             return None;
         };
         content.start_read(self.start + range.start..self.start + range.end)
+    }
+
+    fn is_local(&self) -> bool {
+        self.whole.is_local()
     }
 }
 

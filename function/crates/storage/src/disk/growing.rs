@@ -24,4 +24,8 @@ impl Content for GrowingFile {
             Err(cause) => Err(cause.into()),
         }
     }
+
+    fn is_local(&self) -> bool {
+        true
+    }
 }

@@ -245,6 +245,10 @@ impl Content for PinnedFile {
         outcome?;
         Ok(bytes.into())
     }
+
+    fn is_local(&self) -> bool {
+        true
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The few things that every layer of Landfall shares: errors, time, secrets, memory, and a file's bytes.
 
+pub mod copy;
 pub mod descriptors;
 pub mod error;
 #[cfg(feature = "fuzz")]

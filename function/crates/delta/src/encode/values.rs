@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use arrow::array::StringArray;
 use foldhash::fast::RandomState;
+use landfall_base::copy::append_start;
 
 /// What comes before each text.
 pub const LENGTH_BYTES: usize = size_of::<u32>();
@@ -93,16 +94,8 @@ impl<'a> Value for Text<'a> {
 
     #[inline]
     fn write(self, out: &mut Vec<u8>) {
-        const BLOCK_BYTES: usize = 32;
         out.extend_from_slice(&(self.text.len() as u32).to_le_bytes());
-        let end = out.len() + self.text.len();
-        match self.onwards.first_chunk::<BLOCK_BYTES>() {
-            Some(block) if self.text.len() <= BLOCK_BYTES => {
-                out.extend_from_slice(block);
-                out.truncate(end);
-            }
-            _ => out.extend_from_slice(self.text),
-        }
+        append_start(out, self.onwards, self.text.len());
     }
 
     #[inline]

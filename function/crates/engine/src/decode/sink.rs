@@ -9,7 +9,7 @@ use landfall_base::input::{Held, Input};
 use landfall_delta::{Add, Writer, check_partition_values};
 use landfall_rows::formats::cdm::MONTH_FIRST;
 use landfall_rows::formats::parquet::ParquetFile;
-use landfall_rows::formats::{Format, JsonObject, Malformed, Sink, about_member};
+use landfall_rows::formats::{Format, Malformed, Sink, Unparsed, about_member};
 use landfall_rows::schema::Type;
 use landfall_rows::schema::arrays::push_value;
 use landfall_rows::schema::evolve::evolve;
@@ -18,7 +18,7 @@ use landfall_rows::schema::record::{Record, Span, Style, Tape};
 use landfall_rows::schema::shape::Shape;
 
 use super::appends::NewLines;
-use super::context::{Context, NewFields, Watchdog};
+use super::context::{Context, Watchdog};
 use super::copy::copy;
 use super::enforce::{self, Completed};
 use super::failure::blame_file;
@@ -105,9 +105,7 @@ impl<'a> FileSink<'a> {
         rows: &'a mut Rows,
         shared: &'a mut SharedOutput,
     ) -> Self {
-        if context.new_fields == NewFields::Confirm {
-            rows.confirm_types();
-        }
+        let guesser = Guesser::begin_file(context, rows);
         Self {
             context,
             input,
@@ -124,7 +122,7 @@ impl<'a> FileSink<'a> {
             needs_member_column: false,
             dialect: Vec::new(),
             loaded_part: None,
-            guesser: Guesser::new(&context.job),
+            guesser,
         }
     }
 
@@ -145,8 +143,9 @@ impl<'a> FileSink<'a> {
                 self.abandon();
                 return Ok(Fit::NeedsSurvey);
             }
-            // Under a guess, a fault may be the guess's. The usual reads tell whether it is the file's.
-            Err(_) if self.rests_on_a_guess() && self.input.failure().is_none() => self.defer(),
+            Err(_) if self.guesser.may_be_at_fault() && self.input.failure().is_none() => {
+                self.defer()
+            }
             Err(error) => self.fail(error),
             Ok(()) if self.needs_wider_schema() => self.defer(),
             Ok(()) => match self.keep_rows() {
@@ -163,24 +162,6 @@ impl<'a> FileSink<'a> {
             },
         };
         Ok(Fit::Ended(ending))
-    }
-
-    fn rests_on_a_guess(&self) -> bool {
-        self.guesser.has_guessed || self.context.new_fields == NewFields::Confirm
-    }
-
-    /// Stops the reader once the file's start has given a guess.
-    #[inline]
-    fn check_guess(&mut self, record: Record) -> Result<()> {
-        // An archive's later member may state its types, and then its values are not looked at.
-        let is_plain = self.member.is_none() && self.declared.is_none();
-        if self.context.new_fields == NewFields::Guess && is_plain {
-            self.guesser.count(record, self.rows);
-        }
-        if self.guesser.has_guessed {
-            return Err(Error::Interrupted);
-        }
-        Ok(())
     }
 
     fn abandon(&mut self) {
@@ -267,9 +248,7 @@ impl<'a> FileSink<'a> {
             return Ok(());
         }
         if self.needs_wider_schema() {
-            if self.context.new_fields == NewFields::Confirm {
-                return Err(Error::Interrupted);
-            }
+            self.guesser.stop_if_confirming()?;
             // The rest of the file is read only for its shape.
             self.whole_batches.clear();
             self.own = None;
@@ -413,11 +392,15 @@ impl Sink for FileSink<'_> {
     fn record(&mut self, tape: &mut Tape, source: &[u8]) -> Result<()> {
         self.rows.add_folders(tape);
         self.add_row(|rows| rows.push(Record { tape, source }))?;
-        self.check_guess(Record { tape, source })
+        // An archive's later member may state its types, and then its values are not looked at.
+        if self.member.is_none() && self.declared.is_none() {
+            self.guesser.count(Record { tape, source }, self.rows)?;
+        }
+        Ok(())
     }
 
-    fn json_object(&mut self, object: JsonObject) -> Result<Option<usize>> {
-        self.add_row(|rows| rows.push_json(object))
+    fn offer(&mut self, record: &Unparsed) -> Result<Option<usize>> {
+        self.add_row(|rows| rows.push_unparsed(record))
     }
 
     fn malformed(&mut self, raw: &[u8], cause: &str) -> Result<()> {

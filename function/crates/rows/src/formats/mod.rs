@@ -8,7 +8,7 @@ mod ahead;
 mod archive;
 mod avro;
 pub mod cdm;
-mod csv;
+pub(crate) mod csv;
 mod excel;
 mod fixed_width;
 mod footer;
@@ -16,6 +16,7 @@ mod footer;
 mod fuzz;
 mod grid;
 pub(crate) mod json;
+pub(crate) mod lexer;
 mod members;
 pub mod name_lists;
 mod options;
@@ -40,13 +41,22 @@ use crate::schema::Type;
 use crate::schema::record::Tape;
 pub use fixed_width::ColumnWidth;
 pub use grid::title_note;
-pub use json::Object as JsonObject;
 pub use members::{MemberFilter, about_member, is_hidden, is_hidden_folder};
 pub use options::{Malformed, Reading};
 pub use part::{Heading, Part};
 pub use shaping::{Lists, Rename, Shaping};
 pub(crate) use shaping::{StoredShaper, TextOfFormat, parse_json};
 pub use source::Source;
+
+/// A longer record is not offered [unparsed](Unparsed), since its reader must count its memory before
+/// it is fitted. One of this length cannot have more values than a record may.
+const MOST_UNPARSED_BYTES: usize = 128 << 10;
+
+/// A record that is still text, which a sink may take in one pass.
+pub enum Unparsed<'a> {
+    Json(json::Object<'a>),
+    Csv(csv::Cells<'a>),
+}
 
 #[derive(Clone, Copy)]
 pub struct Format {
@@ -148,8 +158,8 @@ impl fmt::Debug for Format {
 pub trait Sink {
     /// One record, whose spans point into `source`.
     fn record(&mut self, tape: &mut Tape, source: &[u8]) -> Result<()>;
-    /// Offers a JSON object before it is parsed. Gives its length if it was taken as a record.
-    fn json_object(&mut self, _object: JsonObject) -> Result<Option<usize>> {
+    /// Offers a record before it is parsed. Gives the length of its text if it was taken.
+    fn offer(&mut self, _record: &Unparsed) -> Result<Option<usize>> {
         Ok(None)
     }
     /// A malformed record, which harms no other.

@@ -8,11 +8,13 @@ use landfall_base::error::{Error, Result};
 use landfall_base::input::{Held, Input};
 
 use super::part::PartEnd;
-use super::{Source, wrong_kind};
+use super::{MOST_UNPARSED_BYTES, Source, wrong_kind};
 use crate::schema::record::Tape;
 
 /// The least that is read at a time.
 const STEP_BYTES: usize = 256 << 10;
+/// [`Text::top_up`] reads on when less than this is left.
+const LOW_BYTES: usize = 8 << 10;
 /// So much of a file's start is looked at to tell whether it is text.
 const HEAD_BYTES: usize = 4 << 10;
 
@@ -143,6 +145,23 @@ impl<'a> Text<'a> {
     #[inline]
     pub fn rest(&self) -> &[u8] {
         &self.buffer[self.consumed..]
+    }
+
+    /// As much of `rest` as a record that is offered unparsed may take.
+    #[inline]
+    pub fn to_offer(&self) -> &[u8] {
+        let most_bytes = MOST_UNPARSED_BYTES.min(self.source.options.max_record_bytes);
+        let rest = self.rest();
+        &rest[..rest.len().min(most_bytes)]
+    }
+
+    /// Reads on before `rest` runs out, so that a usual record is never found cut and parsed again.
+    #[inline]
+    pub fn top_up(&mut self) -> Result<()> {
+        if !self.is_complete && self.rest().len() < LOW_BYTES {
+            self.read_more()?;
+        }
+        Ok(())
     }
 
     #[inline]

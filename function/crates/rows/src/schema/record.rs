@@ -252,12 +252,22 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub fn bytes(&self, span: Span) -> &'a [u8] {
-        let buffer = if span.start & OWNED == 0 {
+        &self.buffer_of(span)[(span.start & !OWNED) as usize..span.end as usize]
+    }
+
+    /// A span's bytes and all that follow them, for code that looks at many at once.
+    #[inline]
+    pub fn bytes_onwards(&self, span: Span) -> &'a [u8] {
+        &self.buffer_of(span)[(span.start & !OWNED) as usize..]
+    }
+
+    #[inline]
+    fn buffer_of(&self, span: Span) -> &'a [u8] {
+        if span.start & OWNED == 0 {
             self.source
         } else {
             &self.tape.owned
-        };
-        &buffer[(span.start & !OWNED) as usize..span.end as usize]
+        }
     }
 
     #[inline]

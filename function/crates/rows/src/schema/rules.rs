@@ -173,8 +173,12 @@ impl Rules {
     pub fn types_can_be_confirmed(&self) -> bool {
         self.hints.is_empty()
             && self.folder_columns.as_ref().is_none_or(Vec::is_empty)
-            && self.date_format.is_none()
-            && self.timestamp_format.is_none()
+            && !self.has_date_patterns()
+    }
+
+    #[inline]
+    pub fn has_date_patterns(&self) -> bool {
+        self.date_format.is_some() || self.timestamp_format.is_some()
     }
 
     /// Refuses options that clash with the lineage columns.

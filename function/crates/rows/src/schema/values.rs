@@ -305,7 +305,7 @@ impl<'a> Values<'a> {
 
     fn infer_number_or_moment(&mut self, token: usize) -> Option<Scalar> {
         // A pattern such as `yyyyMMdd` makes dates of what would be numbers.
-        if self.rules.date_format.is_some() || self.rules.timestamp_format.is_some() {
+        if self.rules.has_date_patterns() {
             self.infer_moment(token)
                 .or_else(|| self.infer_number(token))
         } else {

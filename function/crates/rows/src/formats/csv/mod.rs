@@ -1,15 +1,19 @@
 //! CSV: RFC 4180, with the separator and the header's row detected.
 
+mod cells;
 mod separator;
 mod splitter;
+
+use std::cell::OnceCell;
 
 use landfall_base::error::{Error, Result};
 
 use super::footer::{END_MARK, Footer, is_end_mark};
 use super::grid::{self, Grid};
 use super::text::{Text, find_line_break};
-use super::{Heading, Reading, Sink, Source, json, wrong_kind};
+use super::{Heading, Reading, Sink, Source, Unparsed, json, wrong_kind};
 use crate::schema::fold;
+pub use cells::{Cells, Placement};
 use splitter::{NoRow, Splitter, UNCLOSED_QUOTE, Window};
 
 /// The separator is not judged by fewer line breaks than this, however long the lines are.
@@ -168,7 +172,15 @@ fn read_rows(
 ) -> Result<()> {
     let mut footer = Footer::of(source)?;
     let mut has_warned = false;
+    let placement = OnceCell::new();
     while !text.is_at_end() {
+        text.top_up()?;
+        if footer.is_none()
+            && let Some(length) = offer_row(&text, splitter, grid, &placement, sink)?
+        {
+            text.consume(length);
+            continue;
+        }
         let tape = grid.begin_row();
         let row = match splitter.split(Window::of(&text), tape) {
             Ok(row) => row,
@@ -206,6 +218,41 @@ fn read_rows(
     }
     text.end_part();
     Ok(())
+}
+
+/// Lets the sink take the next row straight from the text. Gives its length if it did.
+///
+/// A row whose first cell is not filled may be empty, or be one of totals, which is for the grid to tell.
+#[inline]
+fn offer_row(
+    text: &Text,
+    splitter: &Splitter,
+    grid: &mut Grid,
+    placement: &OnceCell<Option<Placement>>,
+    sink: &mut dyn Sink,
+) -> Result<Option<usize>> {
+    let bytes = text.to_offer();
+    let window = Window {
+        bytes,
+        is_complete: text.is_complete() && bytes.len() == text.rest().len(),
+    };
+    if splitter.is_comment(bytes) || bytes.starts_with(&[END_MARK]) {
+        return Ok(None);
+    }
+    let first_cell = match splitter.cell(window, 0, grid.begin_row()) {
+        Ok(cell) if grid.is_filled(cell.content, bytes) => cell.content,
+        _ => return Ok(None),
+    };
+    let length = sink.offer(&Unparsed::Csv(Cells {
+        window,
+        splitter,
+        grid,
+        placement,
+    }))?;
+    if length.is_some() {
+        grid.note_taken_row(first_cell, bytes);
+    }
+    Ok(length)
 }
 
 /// Holds back the grid's row, whose text is `row`, and hands over an earlier one in its place.

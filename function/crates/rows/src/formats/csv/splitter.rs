@@ -5,6 +5,7 @@
 
 use crate::formats::Reading;
 use crate::formats::grid::{SAMPLE_ROWS, SampleRow};
+use crate::formats::lexer::Lexer;
 use crate::formats::text::{Text, find_line_break, line_break_length};
 use crate::schema::record::{Kind, Record, Span, Tape};
 
@@ -67,11 +68,11 @@ pub struct Sample {
     pub rows_with_stray_quotes: usize,
 }
 
-struct Cell {
-    content: Span,
+pub struct Cell {
+    pub content: Span,
     /// The place of the separator or line break after it.
-    end: usize,
-    has_stray_quotes: bool,
+    pub end: usize,
+    pub has_stray_quotes: bool,
 }
 
 /// The part of a cell from its opening quote to its closing one.
@@ -94,32 +95,28 @@ pub struct Splitter<'a> {
     escape: Option<u8>,
     comment: Option<u8>,
     skip_footer: usize,
-    /// For each byte, whether it can end an unquoted cell.
-    stops: [bool; 256],
+    /// The bytes that can end an unquoted cell.
+    stops: [u8; 3],
 }
 
 impl<'a> Splitter<'a> {
     /// `separator` is not empty.
     pub fn new(separator: &'a str, options: &Reading) -> Self {
         let separator = separator.as_bytes();
-        let mut stops = [false; 256];
-        for stop in [b'\r', b'\n', separator[0]] {
-            stops[usize::from(stop)] = true;
-        }
         Self {
             separator,
             quote: options.quote,
             escape: options.escape,
             comment: options.comment,
             skip_footer: options.skip_footer,
-            stops,
+            stops: [b'\r', b'\n', separator[0]],
         }
     }
 
     /// Pushes the cells of the window's first row on the tape. A comment is a row with none.
     pub fn split(&self, window: Window, tape: &mut Tape) -> Result<Row, NoRow> {
         let text = window.bytes;
-        if is_at(text, 0, self.comment) {
+        if self.is_comment(text) {
             let end = find_line_break(text).unwrap_or(text.len());
             return Ok(Row {
                 length: row_length(window, end)?,
@@ -129,28 +126,47 @@ impl<'a> Splitter<'a> {
         let mut has_stray_quotes = false;
         let mut start = 0;
         loop {
-            let cell = if is_at(text, start, self.quote) {
-                self.quoted_cell(window, start, tape)?
-            } else if text.get(start) == Some(&b' ') {
-                self.spaced_cell(window, start, tape)?
-            } else {
-                self.plain_cell(text, start)
-            };
+            let cell = self.cell(window, start, tape)?;
             has_stray_quotes |= cell.has_stray_quotes;
             if tape.push(Kind::Cell, Span::default(), cell.content) > MAX_CELLS {
                 return Err(NoRow::Broken("a row has over a million cells"));
             }
-            if matches!(text.get(cell.end), None | Some(b'\r' | b'\n')) {
+            let Some(next) = self.start_after(text, &cell) else {
                 return Ok(Row {
                     length: row_length(window, cell.end)?,
                     has_stray_quotes,
                 });
-            }
-            start = cell.end + self.separator.len();
+            };
+            start = next;
         }
     }
 
     #[inline]
+    pub fn is_comment(&self, row: &[u8]) -> bool {
+        is_at(row, 0, self.comment)
+    }
+
+    /// The cell at `start`. If it has escapes, its content is stored on the tape.
+    #[inline(always)]
+    pub fn cell(&self, window: Window, start: usize, tape: &mut Tape) -> Result<Cell, NoRow> {
+        let text = window.bytes;
+        if is_at(text, start, self.quote) {
+            self.quoted_cell(window, start, tape)
+        } else if text.get(start) == Some(&b' ') {
+            self.spaced_cell(window, start, tape)
+        } else {
+            Ok(self.plain_cell(text, start))
+        }
+    }
+
+    /// Where the row's next cell starts. None after its last.
+    #[inline(always)]
+    pub fn start_after(&self, text: &[u8], cell: &Cell) -> Option<usize> {
+        let is_last = matches!(text.get(cell.end), None | Some(b'\r' | b'\n'));
+        (!is_last).then_some(cell.end + self.separator.len())
+    }
+
+    #[inline(always)]
     fn plain_cell(&self, text: &[u8], start: usize) -> Cell {
         let end = self.cell_end(text, start);
         Cell {
@@ -267,16 +283,12 @@ impl<'a> Splitter<'a> {
     }
 
     /// The place of the first separator or line break from `from` on, or the end of the text.
-    #[inline]
+    #[inline(always)]
     fn cell_end(&self, text: &[u8], mut from: usize) -> usize {
         loop {
-            let is_stop = |byte: &u8| self.stops[usize::from(*byte)];
-            let Some(length) = text[from..].iter().position(is_stop) else {
-                return text.len();
-            };
-            let stop = from + length;
+            let stop = Lexer(text).first_of(self.stops, from);
             let only_starts_like_separator = self.separator.len() > 1
-                && text[stop] == self.separator[0]
+                && text.get(stop) == self.separator.first()
                 && !text[stop..].starts_with(self.separator);
             if !only_starts_like_separator {
                 return stop;
@@ -389,7 +401,7 @@ fn is_at(text: &[u8], at: usize, character: Option<u8>) -> bool {
 
 /// The length of a row whose last cell ends at `end`.
 #[inline]
-fn row_length(window: Window, end: usize) -> Result<usize, NoRow> {
+pub fn row_length(window: Window, end: usize) -> Result<usize, NoRow> {
     // One byte more shows whether a CR is followed by an LF.
     if !window.is_complete && end + 1 >= window.bytes.len() {
         return Err(NoRow::NeedsMore);

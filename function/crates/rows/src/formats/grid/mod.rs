@@ -62,6 +62,15 @@ impl<'a> Grid<'a> {
         self.width.filter(|_| self.shaping.withholds())
     }
 
+    /// How many columns have a name.
+    pub fn names(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn name(&self, column: usize) -> &[u8] {
+        self.record(&[]).bytes(self.keys[column])
+    }
+
     /// Gives the tape on which to push the row's cells, without keys.
     #[inline]
     pub fn begin_row(&mut self) -> &mut Tape {
@@ -129,6 +138,23 @@ impl<'a> Grid<'a> {
         sink.record(&mut self.tape, source)
     }
 
+    /// Whether a cell, whose span points into `source`, is neither null nor blank.
+    #[inline]
+    pub fn is_filled(&self, cell: Span, source: &[u8]) -> bool {
+        let text = self.record(source).bytes(cell);
+        !self.is_null(text) && !text.trim_ascii().is_empty()
+    }
+
+    /// Counts a row that the sink has taken unparsed, whose first cell is filled.
+    #[inline]
+    pub fn note_taken_row(&mut self, first_cell: Span, source: &[u8]) {
+        let record = Record {
+            tape: &self.tape,
+            source,
+        };
+        self.last_rows.add(0, record.bytes(first_cell));
+    }
+
     /// Gives the columns' names, and warns of what only the last rows show.
     pub fn finish(self, sink: &mut dyn Sink) {
         for key in &self.keys {
@@ -160,7 +186,7 @@ impl<'a> Grid<'a> {
     }
 
     #[inline]
-    fn is_null(&self, cell: &[u8]) -> bool {
+    pub fn is_null(&self, cell: &[u8]) -> bool {
         cell.is_empty()
             || self
                 .null_value

@@ -2,7 +2,6 @@
 
 mod broken_line;
 mod escapes;
-mod lexer;
 mod object;
 mod record_path;
 mod scanner;
@@ -12,11 +11,10 @@ use std::ops::Range;
 use landfall_base::error::{Error, Result};
 
 use super::text::{Text, find_line_break};
-use super::{Sink, Source, wrong_kind};
+use super::{Sink, Source, Unparsed, wrong_kind};
 use crate::schema::record::{Kind, Tape};
 pub use broken_line::is_record;
 use broken_line::{BrokenLine, LINES_TO_JUDGE_BY};
-pub use lexer::Lexer;
 pub use object::Object;
 use object::Place;
 pub use scanner::Scanned;
@@ -134,9 +132,7 @@ impl Reader<'_> {
     fn skip_space(&mut self) -> Result<Option<u8>> {
         self.indent = 0;
         loop {
-            if self.text.rest().len() < BYTE_ORDER_MARK.len() {
-                self.text.read_more()?;
-            }
+            self.text.top_up()?;
             match self.text.rest() {
                 [b'\n' | b'\r', ..] => {
                     self.indent = 0;
@@ -158,7 +154,7 @@ impl Reader<'_> {
     #[inline]
     fn offer_object(&mut self, place: Place) -> Result<bool> {
         let object = Object::new(&self.text, self.source, place);
-        let Some(length) = self.sink.json_object(object)? else {
+        let Some(length) = self.sink.offer(&Unparsed::Json(object))? else {
             return Ok(false);
         };
         self.consume_value(length);

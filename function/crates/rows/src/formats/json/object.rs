@@ -1,15 +1,11 @@
 //! An object that the reader offers to its sink as text, before it has been scanned.
 
-use super::lexer::Lexer;
 use super::scanner::{self, Limits};
 use super::{CUT_MARGIN, may_follow_object};
-use crate::formats::Source;
+use crate::formats::lexer::Lexer;
 use crate::formats::text::Text;
+use crate::formats::{MOST_UNPARSED_BYTES, Source};
 use crate::schema::record::{Record, Tape};
-
-/// A longer object is left to the reader, which counts its memory before it is fitted. One of this
-/// length cannot have more values than a record may.
-const MOST_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Object<'a> {
@@ -32,9 +28,8 @@ impl<'a> Object<'a> {
     #[inline]
     pub(super) fn new(text: &'a Text, source: &Source, place: Place) -> Self {
         let rest = text.rest();
-        let most_bytes = MOST_BYTES.min(source.options.max_record_bytes);
         Self {
-            text: Lexer(&rest[..rest.len().min(most_bytes)]),
+            text: Lexer(text.to_offer()),
             max_depth: source.options.max_depth,
             rest,
             is_complete: text.is_complete(),
@@ -63,7 +58,7 @@ impl<'a> Object<'a> {
         let text = self.text.0.get(at..)?;
         let limits = Limits {
             depth,
-            values: MOST_BYTES,
+            values: MOST_UNPARSED_BYTES,
         };
         tape.clear();
         let scanned = scanner::scan(text, tape, limits).ok()?;

@@ -8,7 +8,7 @@
 use jiter::Jiter;
 
 use super::escapes;
-use super::lexer::Lexer;
+use crate::formats::lexer::Lexer;
 use crate::schema::Scalar;
 use crate::schema::record::{Kind, Span, Tape};
 

@@ -66,7 +66,8 @@ pub fn readings(text: &[u8]) -> Option<Readings> {
 
 /// `2026-03-01T10:00:00.123Z`, with or without the fraction and the `Z`. Most timestamps are spelt
 /// so, and this is quicker than a `Cursor`.
-fn plain_iso(text: &[u8]) -> Option<Moment> {
+#[inline]
+pub fn plain_iso(text: &[u8]) -> Option<Moment> {
     let (fixed, rest) = text.split_first_chunk::<19>()?;
     let marks = [fixed[4], fixed[7], fixed[10], fixed[13], fixed[16]];
     if !matches!(marks, [b'-', b'-', b'T' | b' ', b':', b':']) {

@@ -9,7 +9,7 @@ use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
 use chrono_tz::Tz;
 
 pub use self::common::parse;
-pub(super) use self::common::readings;
+pub(super) use self::common::{plain_iso, readings};
 pub use self::pattern::Pattern;
 
 /// Which comes first in `03/04/2026`.

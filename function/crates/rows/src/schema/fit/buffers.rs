@@ -4,8 +4,10 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::layout::Layout;
+use landfall_base::copy::append_start;
+
 use super::meter::slot_weight;
+use super::one_pass::Layout;
 use crate::schema::char_type::CharType;
 use crate::schema::names::Names;
 use crate::schema::shape::{Members, Seen, Shape};
@@ -112,6 +114,13 @@ impl Strings {
     fn truncate(&mut self, rows: usize) {
         self.offsets.truncate(rows);
         give_back(&mut self.bytes, self.offsets.end());
+    }
+
+    /// Adds the first `length` bytes of `onwards` as one value.
+    #[inline(always)]
+    pub fn push_start(&mut self, onwards: &[u8], length: usize) {
+        append_start(&mut self.bytes, onwards, length);
+        self.end_value();
     }
 
     /// Makes one value of the bytes that have been added since the last.

@@ -2,7 +2,7 @@
 //!
 //! [`Rows`] holds the columns under construction. A `Fitter` puts each record's values in them, and
 //! what does not fit goes to the rescued column. A columnar batch that fits whole takes a shorter
-//! way, in `columnar`, and so does a JSON object, in `one_pass`.
+//! way, in `columnar`, and so does a JSON object or a CSV row, in `one_pass`.
 
 mod buffers;
 mod columnar;
@@ -10,7 +10,6 @@ mod confirm;
 mod expectations;
 mod finish;
 mod fitter;
-mod layout;
 mod lineage;
 mod member;
 mod meter;

@@ -166,14 +166,21 @@ fn not_finite(text: &[u8]) -> Option<f64> {
     }
 }
 
-/// The quick way for `-12.345`, with at most 15 digits. None for all else.
+/// The double nearest to at most 15 digits, of which the last `scale` follow the point.
 ///
 /// The digits and the power of ten are both exact as doubles, so the one division rounds correctly.
-#[inline]
-pub fn short_decimal(text: &[u8]) -> Option<f64> {
+#[inline(always)]
+pub fn double_of_digits(digits: i64, scale: usize, is_negative: bool) -> f64 {
     const POWERS_OF_TEN: [f64; 15] = [
         1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
     ];
+    let magnitude = digits as f64 / POWERS_OF_TEN[scale];
+    f64::from_bits(magnitude.to_bits() | u64::from(is_negative) << 63)
+}
+
+/// The quick way for `-12.345`, with at most 15 digits. None for all else.
+#[inline]
+pub fn short_decimal(text: &[u8]) -> Option<f64> {
     // Neither the point's place nor the sign can be predicted, so no branch depends on them.
     let is_negative = *text.first()? == b'-';
     let digits = &text[usize::from(is_negative)..];
@@ -198,9 +205,7 @@ pub fn short_decimal(text: &[u8]) -> Option<f64> {
     if non_digits != points || points > 1 {
         return None;
     }
-    let magnitude = value as f64 / POWERS_OF_TEN[last - point_at];
-    let sign_bit = u64::from(is_negative) << 63;
-    Some(f64::from_bits(magnitude.to_bits() | sign_bit))
+    Some(double_of_digits(value, last - point_at, is_negative))
 }
 
 /// The double, if printing it to as many digits gives the text's number back.

@@ -1,6 +1,8 @@
-//! The smallest steps through JSON text, which look at many bytes at once.
+//! The smallest steps through JSON and CSV text, which look at many bytes at once.
 
-/// A string is searched a word at a time for this long, which is quicker than a call. Beyond that
+use crate::schema::numbers::double_of_digits;
+
+/// A string or a cell is searched a word at a time for this long, which is quicker than a call. Beyond that
 /// `memchr` takes over, with the widest vector instructions that the processor has.
 const SHORT_STRING_BYTES: usize = 32;
 const POWERS_OF_TEN: [u64; 16] = {
@@ -41,11 +43,9 @@ impl ShortNumber {
         })
     }
 
-    /// The digits and the power of ten are both exact as doubles, so the division rounds correctly.
     #[inline(always)]
     pub fn double(&self) -> f64 {
-        let magnitude = self.digits as i64 as f64 / POWERS_OF_TEN[self.scale] as i64 as f64;
-        f64::from_bits(magnitude.to_bits() | u64::from(self.is_negative) << 63)
+        double_of_digits(self.digits as i64, self.scale, self.is_negative)
     }
 }
 
@@ -79,6 +79,24 @@ impl<'a> Lexer<'a> {
                 return at;
             }
         }
+    }
+
+    /// The first of these bytes from `start` on, or else the end.
+    #[inline(always)]
+    pub fn first_of(self, [one, two, three]: [u8; 3], start: usize) -> usize {
+        let mut at = start;
+        while at < start + SHORT_STRING_BYTES
+            && let Some(bytes) = self.bytes(at)
+        {
+            let word = Word::from_le_bytes(*bytes);
+            let marks = mark_equal(word, one) | mark_equal(word, two) | mark_equal(word, three);
+            if marks != 0 {
+                return at + unmarked_bytes(marks);
+            }
+            at += size_of::<Word>();
+        }
+        let rest = &self.0[at..];
+        at + memchr::memchr3(one, two, three, rest).unwrap_or(rest.len())
     }
 
     /// The first quote, backslash or control character from `start` on, or else the end.
@@ -255,6 +273,17 @@ mod tests {
                 is_first_marked(mark_non_digits(word)),
                 !byte.is_ascii_digit()
             );
+        }
+    }
+
+    #[test]
+    fn the_first_of_three_bytes_is_found_at_any_distance() {
+        for length in 0..100 {
+            for stop in ["\0", "\r\n", "\n\0", ""] {
+                let text = "\n".to_owned() + &"\u{1}".repeat(length) + stop;
+                let found = Lexer(text.as_bytes()).first_of(*b"\0\r\n", 1);
+                assert_eq!(found, 1 + length, "{text:?}");
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! How the latest JSON objects of one struct were spelt: which key came after which, and with what
 //! bytes between the values. The next object is expected to be the same.
 
-use crate::formats::json::Lexer;
+use crate::formats::lexer::Lexer;
 
 /// Longer text between two values is parsed each time.
 const MOST_BYTES: usize = 32;

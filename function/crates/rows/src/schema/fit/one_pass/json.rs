@@ -1,123 +1,42 @@
-//! The usual JSON object goes from its text into the columns in one pass, with no tape between.
-//!
-//! This has no rules of its own. It takes only objects of which every value fits its column. At
-//! anything else it gives up, the row is rolled back, and the object takes the general path. The
-//! tests in `one_pass/tests.rs` hold the two paths equal.
-
-#[cfg(test)]
-mod tests;
+//! A JSON object in one pass: the bytes between its values are compared with those that are
+//! expected, and each value is parsed straight into its column.
 
 use std::ops::Range;
 
-use landfall_base::error::Result;
-
-use super::Rows;
-use super::buffers::{Children, Column, Data, Strings};
-use super::fitter::{Findings, Fitter};
 use super::layout::{After, Next};
-use crate::formats::json::{Lexer, Object};
-use crate::schema::record::{Kind, ROOT, Record, Span, Tape};
-use crate::schema::spelling::Spelling;
-use crate::schema::values::{Notes, Values};
-use crate::schema::{Rules, Scalar, Type};
+use super::{Judge, begin_value, has_required_values};
+use crate::formats::json::Object;
+use crate::formats::lexer::Lexer;
+use crate::schema::fit::buffers::{Children, Column, Data};
+use crate::schema::record::{ROOT, Tape};
+use crate::schema::{Scalar, Type};
 
-/// After many failures in a row, one object in so many is tried.
-const MOST_PASSED_OVER: u32 = 256;
 /// The weight of one object's list items. The budget is asked for more only once the object is known
 /// to be sound, since a refusal costs the whole file.
 const MOST_ITEM_WEIGHT: usize = 1 << 20;
-/// Text up to this length is copied as a block of this size, which needs no call.
-const SHORT_TEXT_BYTES: usize = 32;
 
-/// What `Rows` keeps for this path between objects.
-#[derive(Default)]
-pub struct Attempts {
-    /// A failure costs a rollback of every column, so each doubles the objects that are passed over.
-    pause: u32,
-    pause_left: u32,
-    /// For one value at a time.
-    tape: Tape,
-}
-
-impl Rows {
-    /// Adds an object as one row, and gives the length of its text. None if it must take the general
-    /// path, and then nothing has changed. It fails as `push` does.
-    pub fn push_json(&mut self, object: Object) -> Result<Option<usize>> {
-        if self.attempts.pause_left > 0 {
-            self.attempts.pause_left -= 1;
-            return Ok(None);
-        }
-        // These need to know a value's place in its record.
-        if self.supplied.is_some()
-            || self.spelling.survey.is_some()
-            || self.rules.single_variant_column.is_some()
-        {
-            return Ok(None);
-        }
-        let Some(length) = self.fit_in_one_pass(object) else {
-            self.data.truncate(self.held.rows);
-            self.findings.meter.lower_to(self.held.weight);
-            self.attempts.pause_left = self.attempts.pause;
-            self.attempts.pause = (2 * self.attempts.pause + 1).min(MOST_PASSED_OVER);
-            return Ok(None);
-        };
-        self.attempts.pause = 0;
-        self.findings.meter.add(length + self.empty_row_weight);
-        self.end_row()?;
-        Ok(Some(length))
-    }
-
-    #[inline]
-    fn fit_in_one_pass(&mut self, object: Object) -> Option<usize> {
-        let row = self.held.rows;
-        if !self.origin.folders.is_empty() {
-            self.put_folders(row)?;
-        }
-        let mut pass = Pass {
-            object,
-            text: object.text,
-            most_weight: self.held.weight + MOST_ITEM_WEIGHT,
-            tape: &mut self.attempts.tape,
-            judge: Judge {
-                rules: &self.rules,
-                spelling: &mut self.spelling,
-                findings: &mut self.findings,
-            },
-        };
-        let end = pass.fill(&mut self.data, row, 0, object.max_depth)?;
-        object.may_end_at(end).then_some(end)
-    }
-
-    /// A field of a folder's name then finds its column filled, as a repeated key does.
-    #[inline(never)]
-    fn put_folders(&mut self, row: usize) -> Option<()> {
-        let tape = &mut self.attempts.tape;
-        tape.clear();
-        tape.open(Kind::Object, Span::default());
-        self.origin.add_folders(tape);
-        self.findings.meter.add(tape.stored());
-        let record = Record::without_source(tape);
-        let mut judge = Judge {
-            rules: &self.rules,
-            spelling: &mut self.spelling,
-            findings: &mut self.findings,
-        };
-        for folder in record.children(ROOT) {
-            let found = self.data.names.find(record.key(folder))?;
-            let column = &mut self.data.columns[found.index];
-            if !found.is_exact || column.valid.len() > row {
-                return None;
-            }
-            judge.put(column, row, record, folder)?;
-        }
-        Some(())
-    }
+/// Fills `row` of the table's columns, and gives the length of the object's text.
+#[inline]
+pub(super) fn fit<'a>(
+    object: &Object<'a>,
+    children: &mut Children,
+    row: usize,
+    tape: &'a mut Tape,
+    judge: Judge<'a>,
+) -> Option<usize> {
+    let mut pass = Pass {
+        object: *object,
+        most_weight: judge.findings.meter.weight() + MOST_ITEM_WEIGHT,
+        tape,
+        judge,
+    };
+    let end = pass.fill(children, row, 0, object.max_depth)?;
+    object.may_end_at(end).then_some(end)
 }
 
 /// Each step takes a place in the text and gives the place after what it has read, or gives up.
 struct Pass<'a> {
     object: Object<'a>,
-    text: Lexer<'a>,
     most_weight: usize,
     tape: &'a mut Tape,
     judge: Judge<'a>,
@@ -133,7 +52,7 @@ impl Pass<'_> {
         depth_left: usize,
     ) -> Option<usize> {
         let depth_left = depth_left.checked_sub(1)?;
-        let text = self.text;
+        let text = self.object.text;
         let mut at = brace + 1;
         let mut after = After::BRACE;
         loop {
@@ -150,10 +69,7 @@ impl Pass<'_> {
                     at = self.skip_hollow(start, depth_left)?;
                     after = After::UNKNOWN;
                 }
-                Next::End => {
-                    let has_value = |index: &usize| children.columns[*index].has_value(row);
-                    return children.required.iter().all(has_value).then_some(start);
-                }
+                Next::End => return has_required_values(children, row).then_some(start),
             }
         }
     }
@@ -166,7 +82,7 @@ impl Pass<'_> {
         after: After,
         start: usize,
     ) -> Option<(Next, usize)> {
-        let text = self.text;
+        let text = self.object.text;
         let mut at = text.skip_space(start);
         match text.byte(at) {
             b'}' => {
@@ -187,9 +103,8 @@ impl Pass<'_> {
 
         children.names.expect(after.next_column());
         let Some(found) = children.names.find(key) else {
-            // While fields are observed, a file's first use of a key must be noted, even for a null.
-            let is_noted = self.judge.findings.room.is_none() || children.unknown.has(key);
-            return is_noted.then_some((Next::Unknown, value));
+            let may_pass_over = self.judge.may_pass_over(children, key);
+            return may_pass_over.then_some((Next::Unknown, value));
         };
         if !found.is_exact && self.judge.rules.case_sensitive {
             return None;
@@ -214,13 +129,8 @@ impl Pass<'_> {
         at: usize,
         depth_left: usize,
     ) -> Option<usize> {
-        if column.valid.len() != row {
-            if column.valid.len() > row {
-                return None;
-            }
-            column.pad(row);
-        }
-        match append_plain(&mut column.data, self.text, at) {
+        begin_value(column, row)?;
+        match append_plain(&mut column.data, self.object.text, at) {
             Some(end) => {
                 column.valid.push(true);
                 Some(end)
@@ -237,8 +147,9 @@ impl Pass<'_> {
         at: usize,
         depth_left: usize,
     ) -> Option<usize> {
-        let at = self.text.skip_space(at);
-        let end = match (&mut column.data, self.text.byte(at)) {
+        let text = self.object.text;
+        let at = text.skip_space(at);
+        let end = match (&mut column.data, text.byte(at)) {
             (Data::Struct(children), b'{') => self.fill(children, row, at, depth_left)?,
             (
                 Data::List {
@@ -255,7 +166,15 @@ impl Pass<'_> {
                 offsets.push(rows.end);
                 end
             }
-            _ if self.text.bytes(at) == Some(b"null") => {
+            (Data::Integers(Scalar::Timestamp, times), b'"')
+                if let Some(closing_quote) = text.plain_string_end(at)
+                    && let Some(micros) =
+                        self.judge.plain_timestamp(&text.0[at + 1..closing_quote]) =>
+            {
+                times.push(micros);
+                closing_quote + 1
+            }
+            _ if text.bytes(at) == Some(b"null") => {
                 column.pad(row + 1);
                 return Some(at + 4);
             }
@@ -282,7 +201,7 @@ impl Pass<'_> {
         depth_left: usize,
     ) -> Option<(Range<usize>, usize)> {
         let depth_left = depth_left.checked_sub(1)?;
-        let text = self.text;
+        let text = self.object.text;
         let mut row = first_row;
         let mut at = text.skip_space(bracket + 1);
         let mut has_more = text.byte(at) != b']';
@@ -324,12 +243,12 @@ fn append_plain(data: &mut Data, text: Lexer, at: usize) -> Option<usize> {
         }
         Data::Bytes(strings) if strings.lengths.is_none() => match text.plain_string_end(at) {
             Some(closing_quote) => {
-                append_text(strings, text, at + 1..closing_quote);
+                strings.push_start(&text.0[at + 1..], closing_quote - at - 1);
                 Some(closing_quote + 1)
             }
             None => {
                 let end = text.short_number(at)?.end;
-                append_text(strings, text, at..end);
+                strings.push_start(&text.0[at..], end - at);
                 Some(end)
             }
         },
@@ -337,48 +256,10 @@ fn append_plain(data: &mut Data, text: Lexer, at: usize) -> Option<usize> {
     }
 }
 
-#[inline(always)]
-fn append_text(strings: &mut Strings, text: Lexer, range: Range<usize>) {
-    let end = strings.bytes.len() + range.len();
-    match text.bytes::<SHORT_TEXT_BYTES>(range.start) {
-        Some(block) if range.len() <= SHORT_TEXT_BYTES => {
-            strings.bytes.extend_from_slice(block);
-            strings.bytes.truncate(end);
-        }
-        _ => strings.bytes.extend_from_slice(&text.0[range]),
-    }
-    strings.end_value();
-}
-
 fn has_struct(ty: &Type) -> bool {
     match ty {
         Type::Scalar(_) => false,
         Type::Struct(_) => true,
         Type::Array { item: inner, .. } | Type::Map { value: inner, .. } => has_struct(inner),
-    }
-}
-
-/// Puts single values by the general path's rules.
-struct Judge<'a> {
-    rules: &'a Rules,
-    spelling: &'a mut Spelling,
-    findings: &'a mut Findings,
-}
-
-impl Judge<'_> {
-    /// None unless the value fits whole. Whatever else it shows is left for the general path to find.
-    fn put(&mut self, column: &mut Column, row: usize, record: Record, token: usize) -> Option<()> {
-        let room = self.findings.room.take();
-        let mut notes = Notes::default();
-        let values = Values::new(record, self.rules, self.spelling, &mut notes);
-        Fitter::new(values, self.findings).put(column, row, token);
-        column.pad(row + 1);
-        self.findings.room = room;
-
-        let wants_survey = std::mem::take(&mut self.spelling.wants_survey);
-        let lacks_an_item = self.findings.missing_required.take().is_some();
-        let fits = self.findings.rescued.is_empty() && !wants_survey && !lacks_an_item;
-        self.findings.rescued.clear();
-        fits.then_some(())
     }
 }

@@ -10,9 +10,8 @@ use landfall_engine::stream::Tuning;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::auditor::Auditor;
-use super::world::{Tables, World};
-use super::{Counts, INSTANCES, foreign, heal, keep_running, run_seeds};
+use super::world::World;
+use super::{Counts, adapted_world, common_counts, foreign, heal, run_seeds, start_instances};
 use crate::support::alter::Change;
 use crate::support::queue::event;
 use crate::support::store::{Fault, FaultyStore, Plan, Verb};
@@ -129,9 +128,7 @@ async fn audit_values(world: &World) {
     }
 }
 
-async fn world_of(seed: u64) -> Arc<World> {
-    let mut shared = World::new(seed, Tables::ByPath).await;
-    let world = Arc::get_mut(&mut shared).unwrap();
+fn adapt(world: &mut World) {
     let left_out = [
         "partitionBy",
         "schemaHints",
@@ -141,16 +138,11 @@ async fn world_of(seed: u64) -> Arc<World> {
     world.options.retain(|(name, _)| !left_out.contains(name));
     world.options.push(("schema", SCHEMA));
     world.flows = None;
-    let may_park = false;
-    world.auditor = Auditor::new(&world.lake, None, may_park);
-    shared
 }
 
 async fn simulate(seed: u64) -> Counts {
-    let world = world_of(seed).await;
-    let mut running: tokio::task::JoinSet<()> = (0..INSTANCES as u64)
-        .map(|slot| keep_running(world.clone(), slot))
-        .collect();
+    let world = adapted_world(seed, adapt).await;
+    let mut running = start_instances(&world);
     running.spawn(foreign::write(world.clone()));
     upload_in_step(&world, 0..FILES_PER_CHANGE).await;
     while !world
@@ -176,13 +168,9 @@ async fn simulate(seed: u64) -> Counts {
 
     let history = world.lake.actions("commitInfo").await;
     let count = |name| history.iter().filter(|it| it["operation"] == name).count() as u64;
-    Counts::from([
-        ("faults", world.faults.load(Ordering::Relaxed)),
-        ("kills", world.kills.load(Ordering::Relaxed)),
-        ("commits", world.auditor.commits()),
-        ("alters", count("ALTER")),
-        ("pauses", count("PAUSE")),
-    ])
+    let mut counts = common_counts(&world);
+    counts.extend([("alters", count("ALTER")), ("pauses", count("PAUSE"))]);
+    counts
 }
 
 #[test]

@@ -8,9 +8,8 @@ use std::time::Duration;
 use object_store::ObjectStoreExt;
 use serde_json::json;
 
-use super::auditor::Auditor;
-use super::world::{Tables, World};
-use super::{Counts, INSTANCES, foreign, heal, keep_running, run_seeds};
+use super::world::World;
+use super::{Counts, adapted_world, common_counts, foreign, heal, run_seeds, start_instances};
 use crate::support::queue::event;
 
 const FILES: usize = 6;
@@ -135,9 +134,7 @@ impl Producer<'_> {
     }
 }
 
-async fn world_of(seed: u64) -> Arc<World> {
-    let mut shared = World::new(seed, Tables::ByPath).await;
-    let world = Arc::get_mut(&mut shared).unwrap();
+fn adapt(world: &mut World) {
     let kept = [
         "table",
         "minFileAge",
@@ -146,19 +143,14 @@ async fn world_of(seed: u64) -> Arc<World> {
         "maxStateBytes",
     ];
     world.options.retain(|(name, _)| kept.contains(name));
-    let changes = [NOTIFIED_APPENDS, DELETIONS, EVERYTHING][seed as usize % 3];
+    let changes = [NOTIFIED_APPENDS, DELETIONS, EVERYTHING][world.seed as usize % 3];
     world.options.extend(changes);
     world.flows = None;
-    let may_park = false;
-    world.auditor = Auditor::new(&world.lake, None, may_park);
-    shared
 }
 
 async fn simulate(seed: u64) -> Counts {
-    let world = world_of(seed).await;
-    let mut running: tokio::task::JoinSet<()> = (0..INSTANCES as u64)
-        .map(|slot| keep_running(world.clone(), slot))
-        .collect();
+    let world = adapted_world(seed, adapt).await;
+    let mut running = start_instances(&world);
     running.spawn(foreign::write(world.clone()));
     let mut producer = Producer {
         world: &world,
@@ -170,11 +162,7 @@ async fn simulate(seed: u64) -> Counts {
     running.join_all().await;
     heal(&world).await;
     world.auditor.final_audit(&world).await;
-    Counts::from([
-        ("faults", world.faults.load(Ordering::Relaxed)),
-        ("kills", world.kills.load(Ordering::Relaxed)),
-        ("commits", world.auditor.commits()),
-    ])
+    common_counts(&world)
 }
 
 #[test]

@@ -22,14 +22,35 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use auditor::Auditor;
 use futures::StreamExt;
 use instance::Instance;
 use landfall_base::error::{Error, Result};
 use landfall_storage::queue::Queue;
+use tokio::task::JoinSet;
 use world::{Tables, World};
 
 const INSTANCES: usize = 3;
 const SEEDS_AT_ONCE: usize = 4;
+
+/// The seed's world, with tables by path, once `adapt` has changed its options.
+async fn adapted_world(seed: u64, adapt: fn(&mut World)) -> Arc<World> {
+    let mut shared = World::new(seed, Tables::ByPath).await;
+    let world = Arc::get_mut(&mut shared).unwrap();
+    adapt(world);
+    let may_park = world.has("triggerInterval");
+    world.auditor = Auditor::new(&world.lake, None, may_park);
+    shared
+}
+
+/// They run until the world is calm.
+fn start_instances(world: &Arc<World>) -> JoinSet<()> {
+    let mut running = JoinSet::new();
+    for slot in 0..INSTANCES as u64 {
+        running.spawn(keep_running(world.clone(), slot));
+    }
+    running
+}
 
 /// Keeps one instance running, and starts another with an empty disk whenever it is killed.
 async fn keep_running(world: Arc<World>, slot: u64) {
@@ -76,11 +97,17 @@ async fn work_until_done(world: &World, instance: &Instance) -> Result<bool> {
 /// How often each thing happened. The kills are among the faults.
 type Counts = BTreeMap<&'static str, u64>;
 
+fn common_counts(world: &World) -> Counts {
+    Counts::from([
+        ("faults", world.faults.load(Ordering::Relaxed)),
+        ("kills", world.kills.load(Ordering::Relaxed)),
+        ("commits", world.auditor.commits()),
+    ])
+}
+
 async fn simulate(seed: u64, tables: Tables) -> Counts {
     let world = World::new(seed, tables).await;
-    let mut running: tokio::task::JoinSet<()> = (0..INSTANCES as u64)
-        .map(|slot| keep_running(world.clone(), slot))
-        .collect();
+    let mut running = start_instances(&world);
     running.spawn(foreign::write(world.clone()));
     let interference = world
         .flows
@@ -99,15 +126,11 @@ async fn simulate(seed: u64, tables: Tables) -> Counts {
         keyed::audit(&world, &options.keyed, &undeleted).await;
         flows::audit(&world, options).await;
     }
-    let load = |count: &AtomicU64| count.load(Ordering::Relaxed);
-    let mut counts = Counts::from([
-        ("faults", load(&world.faults)),
-        ("kills", load(&world.kills)),
-        ("commits", world.auditor.commits()),
-    ]);
+    let mut counts = common_counts(&world);
     if tables != Tables::ByPath {
         world.catalog().audit(&world).await;
         let events = &world.catalog().events;
+        let load = |count: &AtomicU64| count.load(Ordering::Relaxed);
         counts.extend([
             ("lost replies", load(&events.lost_replies)),
             ("conflicts", load(&events.conflicts)),

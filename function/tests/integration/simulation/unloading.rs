@@ -9,10 +9,9 @@ use std::time::Duration;
 use landfall_base::error::{Error, Result};
 use landfall_engine::stream::{Intent, Stream};
 
-use super::auditor::Auditor;
 use super::instance::Instance;
-use super::world::{Tables, World};
-use super::{Counts, INSTANCES, flows, heal, keep_running, run_seeds};
+use super::world::World;
+use super::{Counts, adapted_world, common_counts, flows, heal, run_seeds, start_instances};
 use crate::support::queue::event;
 
 const FILES: usize = 5;
@@ -131,9 +130,7 @@ impl Operator {
     }
 }
 
-async fn world_of(seed: u64) -> Arc<World> {
-    let mut shared = World::new(seed, Tables::ByPath).await;
-    let world = Arc::get_mut(&mut shared).unwrap();
+fn adapt(world: &mut World) {
     // A file that is cleaned away or forgotten cannot be reloaded.
     let dropped = [
         "cleanSource",
@@ -143,16 +140,13 @@ async fn world_of(seed: u64) -> Arc<World> {
     ];
     let is_dropped = |name: &str| dropped.iter().any(|start| name.starts_with(start));
     world.options.retain(|(name, _)| !is_dropped(name));
-    world.options.extend(WAYS_TO_LOAD_AGAIN[seed as usize % 4]);
-    world.auditor = Auditor::new(&world.lake, None, world.has("triggerInterval"));
-    shared
+    let way = WAYS_TO_LOAD_AGAIN[world.seed as usize % 4];
+    world.options.extend(way);
 }
 
 async fn simulate(seed: u64) -> Counts {
-    let world = world_of(seed).await;
-    let running: tokio::task::JoinSet<()> = (0..INSTANCES as u64)
-        .map(|slot| keep_running(world.clone(), slot))
-        .collect();
+    let world = adapted_world(seed, adapt).await;
+    let running = start_instances(&world);
     let mut operator = Operator {
         world: world.clone(),
         random: fastrand::Rng::with_seed(!seed),
@@ -169,11 +163,7 @@ async fn simulate(seed: u64) -> Counts {
     if let Some(options) = &world.flows {
         flows::audit(&world, options).await;
     }
-    operator.counts.extend([
-        ("faults", world.faults.load(Ordering::Relaxed)),
-        ("kills", world.kills.load(Ordering::Relaxed)),
-        ("commits", world.auditor.commits()),
-    ]);
+    operator.counts.extend(common_counts(&world));
     operator.counts
 }
 

@@ -82,39 +82,45 @@ pub struct World {
     calm: AtomicBool,
 }
 
+/// The streams' options, but for those that name the table.
+fn draw_options(random: &mut fastrand::Rng) -> Vec<(&'static str, &'static str)> {
+    let mut options = vec![
+        ("useManagedFileEvents", "true"),
+        ("minFileAge", "0s"),
+        ("backfillInterval", "0s"),
+        ("minCommitInterval", "0s"),
+    ];
+    options.push(("maxFilesPerTrigger", ["1", "3", "8"][random.usize(..3)]));
+    options.extend(random.bool().then_some(("maxStateBytes", "2k")));
+    options.extend(match random.u8(..8) {
+        0 => vec![("allowOverwrites", "true"), ("onOverwrite", "replace")],
+        1 => vec![("allowOverwrites", "true")],
+        2 => vec![
+            ("cleanSource", "DELETE"),
+            ("cleanSource.retentionDuration", "0s"),
+        ],
+        3 => vec![
+            ("cleanSource", "MOVE"),
+            ("cleanSource.retentionDuration", "0s"),
+            ("cleanSource.moveDestination", "az://lake/done"),
+        ],
+        4 => vec![("maxFileAge", "3s")],
+        5 => vec![("triggerInterval", "0s")],
+        _ => vec![],
+    });
+    if random.u8(..3) == 0 {
+        options.push(("partitionBy", "shard"));
+        // A table that exists has no such column yet.
+        options.push(("schemaHints", "shard STRING"));
+    }
+    options
+}
+
 impl World {
     pub async fn new(seed: u64, tables: Tables) -> Arc<Self> {
         let (mut random, lake) = (fastrand::Rng::with_seed(seed), Lake::default());
         let clock = Arc::new(FastClock::start());
-        let mut options = vec![
-            ("useManagedFileEvents", "true"),
-            ("minFileAge", "0s"),
-            ("backfillInterval", "0s"),
-            ("minCommitInterval", "0s"),
-        ];
-        options.push(("maxFilesPerTrigger", ["1", "3", "8"][random.usize(..3)]));
-        options.extend(random.bool().then_some(("maxStateBytes", "2k")));
-        options.extend(match random.u8(..8) {
-            0 => vec![("allowOverwrites", "true"), ("onOverwrite", "replace")],
-            1 => vec![("allowOverwrites", "true")],
-            2 => vec![
-                ("cleanSource", "DELETE"),
-                ("cleanSource.retentionDuration", "0s"),
-            ],
-            3 => vec![
-                ("cleanSource", "MOVE"),
-                ("cleanSource.retentionDuration", "0s"),
-                ("cleanSource.moveDestination", "az://lake/done"),
-            ],
-            4 => vec![("maxFileAge", "3s")],
-            5 => vec![("triggerInterval", "0s")],
-            _ => vec![],
-        });
-        if random.u8(..3) == 0 {
-            options.push(("partitionBy", "shard"));
-            // A table that exists has no such column yet.
-            options.push(("schemaHints", "shard STRING"));
-        }
+        let mut options = draw_options(&mut random);
         let has_overwrites = options.iter().any(|option| option.0 == "onOverwrite");
         let catalog = (tables != Tables::ByPath).then(Arc::default);
         options.extend(tables.options("table"));

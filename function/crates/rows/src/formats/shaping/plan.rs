@@ -5,6 +5,7 @@ mod altered;
 use foldhash::{HashMap, HashSet};
 
 use crate::schema::{Field, Merge, Type, common_spelling};
+use altered::NewName;
 
 /// How `schemaHints` names a list's items. A path here needs no such step, but may have one.
 const ELEMENT: &str = ".element.";
@@ -92,6 +93,13 @@ impl Path {
         }
         column
     }
+
+    /// The path of a field of this parent once it is renamed to `column`.
+    fn renamed_child(&self, column: &str) -> Self {
+        let mut child = self.clone();
+        child.push(self.name_within(column).as_bytes());
+        child
+    }
 }
 
 /// What is done with the field at one path.
@@ -101,9 +109,7 @@ pub(super) struct Step {
     /// Whether it is `dropColumns` that drops it, and not `alter`.
     is_secret: bool,
     pub is_parsed: bool,
-    renamed_to: Option<String>,
-    /// Set if it is `alter` that renames it, and so only a field of this [`Path::last_length`].
-    merged_length: Option<usize>,
+    renamed_to: Option<NewName>,
     /// For each [`Path::last_length`] that `alter` has dropped, the step that is taken instead.
     removed: Vec<(usize, Step)>,
     /// Set if several names fill this column. It is the same number for all of them.
@@ -120,6 +126,11 @@ impl Step {
     /// Whether the value is handed on as it is, if it is handed on at all.
     pub fn keeps_value(&self) -> bool {
         !self.is_parsed && !self.changes_within
+    }
+
+    /// What the field of this [`Path::last_length`] is renamed to, if it is.
+    fn column_for(&self, last_length: usize) -> Option<&str> {
+        self.renamed_to.as_ref()?.column_for(last_length)
     }
 }
 
@@ -143,19 +154,25 @@ pub struct Shaping {
 
 impl Shaping {
     pub fn new(lists: Lists) -> Result<Self, String> {
+        Self::following(lists, &[])
+    }
+
+    /// A field that `renameColumns` takes into a merged column goes where that column has gone.
+    fn following(lists: Lists, merges: &[Merge]) -> Result<Self, String> {
         let mut shaping = Self::default();
-        let mut renamed = Vec::from_iter(lists.renamed.iter().map(|it| (it.clone(), None)));
+        let mut renamed = Vec::new();
+        for rename in &lists.renamed {
+            renamed.push((rename.field.clone(), NewName::of_option(&rename.column)));
+        }
         for merge in &lists.merged {
-            let rename = Rename {
-                field: Path::of_names(&merge.field).dotted().into(),
-                column: merge.into.clone(),
-            };
-            renamed.push((rename, Some(Path::last_length(&merge.field))));
+            let field = Path::of_names(&merge.field).dotted().to_owned();
+            renamed.push((field, NewName::of_merge(merge)));
         }
         // A field may be named by way of its parent's old name, so parents come first.
-        renamed.sort_by_key(|(rename, _)| rename.field.matches('.').count());
-        for (number, (rename, merged_length)) in renamed.into_iter().enumerate() {
-            shaping.add_rename(&rename, merged_length, number)?;
+        renamed.sort_by_key(|(field, _)| field.matches('.').count());
+        for (number, (field, mut name)) in renamed.into_iter().enumerate() {
+            name.follow(merges, &shaping.spellings(&field));
+            shaping.add_rename(&field, &name, number)?;
         }
         shaping.check_no_chain()?;
 
@@ -197,25 +214,19 @@ impl Shaping {
         }
     }
 
-    fn add_rename(
-        &mut self,
-        rename: &Rename,
-        merged_length: Option<usize>,
-        number: usize,
-    ) -> Result<(), String> {
-        for old in self.spellings(&rename.field) {
+    fn add_rename(&mut self, field: &str, name: &NewName, number: usize) -> Result<(), String> {
+        for old in self.spellings(field) {
             self.mark_ancestors(&old, |step| step.changes_within = true);
             let step = self.step(old.clone());
-            step.merged_length = merged_length;
-            if step.renamed_to.replace(rename.column.clone()).is_some() {
-                return Err(renamed_twice(&rename.field));
+            if step.renamed_to.replace(name.clone()).is_some() {
+                return Err(renamed_twice(field));
             }
             // Each dot may stand between two names, or within one.
-            for mut new in old.ancestors() {
-                if merged_length.is_some_and(|it| it != old.length() - new.length()) {
+            for parent in old.ancestors() {
+                let Some(column) = name.column_for(old.length() - parent.length()) else {
                     continue;
-                }
-                new.push(new.name_within(&rename.column).as_bytes());
+                };
+                let new = parent.renamed_child(column);
                 self.step(new.clone()).shared_column.get_or_insert(number);
                 self.moves.push((old.clone(), new));
             }
@@ -321,10 +332,8 @@ impl Shaping {
                 new_name: None,
             };
         }
-        let is_meant = step
-            .merged_length
-            .is_none_or(|it| it == path.length() - parent);
-        let Some(column) = step.renamed_to.as_ref().filter(|_| is_meant) else {
+        let own_length = path.length() - parent;
+        let Some(column) = step.column_for(own_length) else {
             return Found {
                 step,
                 new_name: None,

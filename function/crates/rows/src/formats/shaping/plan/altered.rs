@@ -18,8 +18,61 @@ impl Path {
     }
 
     /// How much of a path the last of its names takes.
-    pub(super) fn last_length(names: &[String]) -> usize {
+    fn last_length(names: &[String]) -> usize {
         names.last().map_or(0, |name| Self::of(name).length())
+    }
+}
+
+/// What the fields at one path are renamed to.
+#[derive(Debug, Clone)]
+pub(super) struct NewName {
+    column: String,
+    /// Set if it is `alter` that renames, and so only the field of this [`Path::last_length`].
+    merged_length: Option<usize>,
+    /// For each [`Path::last_length`] whose `column` has been merged, the name that it gets instead.
+    merged_into: Vec<(usize, String)>,
+}
+
+impl NewName {
+    pub fn of_option(column: &str) -> Self {
+        Self {
+            column: column.into(),
+            merged_length: None,
+            merged_into: Vec::new(),
+        }
+    }
+
+    pub fn of_merge(merge: &Merge) -> Self {
+        Self {
+            merged_length: Some(Path::last_length(&merge.field)),
+            ..Self::of_option(&merge.into)
+        }
+    }
+
+    /// Notes which of the fields at `old_paths` an option takes into a merged column.
+    pub fn follow(&mut self, merges: &[Merge], old_paths: &[Path]) {
+        if self.merged_length.is_some() {
+            return;
+        }
+        for old in old_paths {
+            for parent in old.ancestors() {
+                let new = parent.renamed_child(&self.column);
+                if let Some(merge) = merges.iter().find(|it| Path::of_names(&it.field) == new) {
+                    let last_length = old.length() - parent.length();
+                    self.merged_into.push((last_length, merge.into.clone()));
+                }
+            }
+        }
+    }
+
+    /// None if the field of this [`Path::last_length`] keeps its name.
+    pub fn column_for(&self, last_length: usize) -> Option<&str> {
+        if self.merged_length.is_some_and(|it| it != last_length) {
+            return None;
+        }
+        let merged = self.merged_into.iter().find(|(it, _)| *it == last_length);
+        let column = merged.map_or(&self.column, |(_, into)| into);
+        Some(column.as_str())
     }
 }
 
@@ -28,21 +81,9 @@ impl Shaping {
     pub fn after(&self, altered: &Alterations) -> Result<Self, Error> {
         let mut lists = self.lists.clone();
         lists.removed.clone_from(&altered.dropped);
-        for rename in &mut lists.renamed {
-            let olds = self.spellings(&rename.field);
-            let fills = |merge: &&Merge| {
-                let mut moves = self.moves.iter();
-                moves.any(|(old, new)| olds.contains(old) && *new == Path::of_names(&merge.field))
-            };
-            if let Some(merge) = altered.merged.iter().find(fills) {
-                rename.column.clone_from(&merge.into);
-            }
-        }
-        let options_alone = Self::new(lists.clone()).map_err(Error::Usage)?;
-        let renamed_to = |names: &[String]| {
-            let step = options_alone.step_at(&Path::of_names(names));
-            step.renamed_to.clone()
-        };
+        let options_alone =
+            Self::following(lists.clone(), &altered.merged).map_err(Error::Usage)?;
+        let renamed_to = |names: &[String]| options_alone.column_of(names).map(String::from);
         for merge in &altered.merged {
             // A field that `renameColumns` takes elsewhere never reaches the merged column.
             if renamed_to(&merge.field).is_none() {
@@ -52,11 +93,17 @@ impl Shaping {
                 });
             }
         }
-        Self::new(lists).map_err(|cause| {
+        Self::following(lists, &altered.merged).map_err(|cause| {
             Error::Usage(format!(
                 "`renameColumns` and the table's merged columns do not go together: {cause}"
             ))
         })
+    }
+
+    /// What `field` is renamed to, if it is.
+    fn column_of(&self, field: &[String]) -> Option<&str> {
+        let step = self.step_at(&Path::of_names(field));
+        step.column_for(Path::last_length(field))
     }
 
     /// The names beside `field` that are renamed to its own.
@@ -70,7 +117,7 @@ impl Shaping {
 
     /// The column that `field` is renamed to, unless that is another spelling of its own name.
     pub(crate) fn takes_elsewhere(&self, field: &[String]) -> Option<&str> {
-        let column = self.step_at(&Path::of_names(field)).renamed_to.as_deref()?;
+        let column = self.column_of(field)?;
         (Path::of(column) != Path::of(field.last()?)).then_some(column)
     }
 
@@ -109,5 +156,62 @@ impl Shaping {
         let own_length = path.length() - parent;
         let removed = step.removed.iter().find(|(it, _)| *it == own_length);
         removed.map_or(step, |(_, dropping)| dropping)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Lists, Rename};
+    use super::*;
+
+    fn after_merge(field: &str, column: &str, merged: &[&str], into: &str) -> Shaping {
+        let rename = Rename {
+            field: field.into(),
+            column: column.into(),
+        };
+        let options = Shaping::new(Lists {
+            renamed: vec![rename],
+            ..Lists::default()
+        });
+        let merge = Merge {
+            field: merged.iter().map(|name| name.to_string()).collect(),
+            into: into.into(),
+        };
+        let altered = Alterations {
+            merged: vec![merge],
+            ..Alterations::default()
+        };
+        options.unwrap().after(&altered).unwrap()
+    }
+
+    fn destination(shaping: &Shaping, names: &[&str]) -> String {
+        let mut path = Path::default();
+        for name in names {
+            shaping.enter(&mut path, name.as_bytes());
+        }
+        path.dotted().into()
+    }
+
+    #[test]
+    fn a_renamed_field_follows_its_column_into_a_merge() {
+        let shaping = after_merge("client", "customer", &["customer"], "cust");
+        for name in ["client", "customer", "cust"] {
+            assert_eq!(destination(&shaping, &[name]), "cust");
+        }
+    }
+
+    #[test]
+    fn a_merge_at_the_top_leaves_a_nested_rename_alone() {
+        let shaping = after_merge("user.mail", "email", &["email"], "contact");
+        assert_eq!(destination(&shaping, &["user", "mail"]), "user.email");
+        assert_eq!(destination(&shaping, &["user.mail"]), "contact");
+        assert_eq!(destination(&shaping, &["email"]), "contact");
+    }
+
+    #[test]
+    fn a_nested_merge_leaves_a_rename_at_the_top_alone() {
+        let shaping = after_merge("user.mail", "email", &["user", "email"], "contact");
+        assert_eq!(destination(&shaping, &["user", "mail"]), "user.contact");
+        assert_eq!(destination(&shaping, &["user.mail"]), "email");
     }
 }

@@ -5,7 +5,8 @@ use landfall_base::error::{Error, Result};
 use landfall_delta::Table;
 use landfall_engine::decode::{Outcome, Read};
 use landfall_engine::discovery::Selector;
-use landfall_storage::{Listed, Location, Readiness};
+use landfall_engine::stream::is_loadable;
+use landfall_storage::Location;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -93,31 +94,21 @@ impl Session {
             .as_ref()
             .and_then(|it| it.config.glob.as_deref());
         let selector = Selector::of_folder(source, glob, &conditions.options)?;
-        let choosing = &conditions.options.choosing;
-        let would_load = |Listed {
-                              relative,
-                              stamp,
-                              readiness,
-                          }: &Listed| {
-            *readiness == Readiness::Ready
-                && stamp.size > 0
-                && choosing
-                    .modified_after
-                    .is_none_or(|after| stamp.modified > after)
-                && choosing
-                    .modified_before
-                    .is_none_or(|before| stamp.modified < before)
-                && selector.wants(&folder.file(relative))
-        };
 
         let mut names = Vec::new();
         let mut pages = self.storage.place(folder)?.list(None, None);
         while names.len() <= wanted
             && let Some(page) = pages.try_next().await?
         {
-            for file in page.files.iter().filter(|file| would_load(file)) {
+            for mut file in page.files {
                 let path = folder.file(&file.relative);
-                names.extend(selector.relative(&path).map(String::from));
+                let Some(below_source) = selector.relative(&path) else {
+                    continue;
+                };
+                file.relative = below_source.into();
+                if is_loadable(&file, &selector, &conditions.options) {
+                    names.push(file.relative);
+                }
             }
         }
         if names.is_empty() {

@@ -62,7 +62,7 @@ use named_files::NamedFiles;
 pub use read_again::ReadAgain;
 pub use report::Report;
 pub use skipped::SkipKind;
-pub use source::Source;
+pub use source::{Source, is_loadable};
 pub use status::{Backlog, Status, StreamState};
 pub use unload::{Matches, Unload};
 pub use verify::{Difference, DifferenceKind, Hour, SkippedFile, SkippedFiles, Verification};

@@ -19,7 +19,7 @@ use super::load::{Entry, Filter, Intent, appends};
 use super::skipped::{Contents, Reason};
 use super::time_limits::TimeLimits;
 use crate::checkpoint::{FileRecord, FileState};
-use crate::config::{Overwrites, StreamConfig};
+use crate::config::{Options, Overwrites, StreamConfig};
 use crate::discovery::{Candidate, Selector};
 use crate::protocol::{Claim, Lookup, View, ViewCache};
 
@@ -67,6 +67,15 @@ pub(super) struct NewFiles {
     pub files: Vec<Candidate>,
     /// How many others have no record, and are too old or too new.
     pub filtered_by_time: u64,
+}
+
+/// Whether the options let a listed file load now, leaving aside its age and whatever a checkpoint
+/// says. Its path must be the one below the source.
+pub fn is_loadable(file: &Listed, selector: &Selector, options: &Options) -> bool {
+    let window = TimeLimits::of_options(options).window();
+    file.readiness == Readiness::Ready
+        && Reason::of_file(selector, file).is_none()
+        && window.contains(&file.stamp.modified)
 }
 
 impl Source {
@@ -130,12 +139,9 @@ impl Source {
     }
 
     fn time_limits(&self, view: Option<&View>) -> TimeLimits {
-        let choosing = &self.config.options.choosing;
         TimeLimits {
-            modified_after: choosing.modified_after,
-            modified_before: choosing.modified_before,
             watermark: view.and_then(|view| view.summary().watermark),
-            began: None,
+            ..TimeLimits::of_options(&self.config.options)
         }
     }
 

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use landfall_base::time::Millis;
 
+use crate::config::Options;
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct TimeLimits {
     pub modified_after: Option<Millis>,
@@ -15,6 +17,15 @@ pub(super) struct TimeLimits {
 }
 
 impl TimeLimits {
+    /// Those that need no checkpoint to be known.
+    pub fn of_options(options: &Options) -> Self {
+        Self {
+            modified_after: options.choosing.modified_after,
+            modified_before: options.choosing.modified_before,
+            ..Self::default()
+        }
+    }
+
     /// The times that each option allows.
     fn by_option(self) -> [(&'static str, Range<Millis>); 4] {
         let from = |start: Option<Millis>| start.unwrap_or(Millis::MIN)..Millis::MAX;

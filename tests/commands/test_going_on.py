@@ -170,6 +170,16 @@ def test_a_dry_run_names_overwrites_and_removals_and_cleans_nothing(feed):
     assert dry_run(feed.landfall, "run", "table", *flags(**MOVING)) == []
 
 
+def test_a_dry_run_lists_no_removal_that_waits_for_a_young_empty_file(feed):
+    feed.fill([1, 2])
+    feed.run()
+    (feed.source / "002.json").unlink()
+    options = flags(onDelete="remove", minFileAge="1 hour")
+    for age, expected in (0, {}), (DAY, {"002.json": "remove"}):
+        feed.write("new.json", "", age=age)
+        assert actions(dry_run(feed.landfall, "run", "table", *options)) == expected
+
+
 @pytest.mark.parametrize("options", [{"includeExistingFiles": False}, {"paused": True}], ids=str)
 def test_a_dry_run_lists_nothing_where_a_first_run_would_load_nothing(feed, options):
     feed.write("a.json", records(1), age=DAY)

@@ -191,6 +191,17 @@ impl Source {
         }
     }
 
+    /// Such a file has been created, and its content may be on the way.
+    pub(super) fn has_young_empty_file(&self, page: &Page, min_age: Duration) -> bool {
+        let youngest = self.place.clock.ago(min_age);
+        let is_young_and_empty = |file: &Listed| {
+            file.stamp.size == 0
+                && file.stamp.modified > youngest
+                && self.selector.wants(&self.location_of(&file.relative))
+        };
+        !min_age.is_zero() && page.files.iter().any(is_young_and_empty)
+    }
+
     /// Those of a listing's files that a batch would read.
     pub(super) async fn new_among(
         &self,

@@ -79,7 +79,7 @@ impl Finder {
         Ok(())
     }
 
-    /// Gives whether a file would be put off.
+    /// Gives whether a file would be put off, or is empty and may be about to get its content.
     async fn foresee_loads(
         &self,
         after: Option<String>,
@@ -91,6 +91,7 @@ impl Finder {
         let mut has_put_off = false;
         let mut pages = source.place.list(after, None);
         while let Some(page) = pages.try_next().await? {
+            has_put_off |= source.has_young_empty_file(&page, min_age);
             let mut chosen = source.choose(page.files);
             let files = std::mem::take(&mut chosen.files);
             let paths = Candidate::paths(&files);

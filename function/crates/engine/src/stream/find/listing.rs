@@ -131,7 +131,7 @@ impl Listing<'_> {
         let mut pages = self.source.place.list(None, None);
         while let Some(page) = pages.try_next().await? {
             present.add(self.source, &page);
-            has_others |= self.has_young_empty_file(&page);
+            has_others |= self.source.has_young_empty_file(&page, self.plan.min_age);
             if !has_others {
                 let chosen = self.source.choose(page.files).files;
                 let new = self.source.new_among(self.views, chosen).await?.files;
@@ -139,18 +139,6 @@ impl Listing<'_> {
             }
         }
         Ok((present, has_others))
-    }
-
-    /// Such a file has been created, and its content may be on the way.
-    fn has_young_empty_file(&self, page: &Page) -> bool {
-        let source = self.source;
-        let youngest = source.place.clock.ago(self.plan.min_age);
-        let is_young_and_empty = |file: &landfall_storage::Listed| {
-            file.stamp.size == 0
-                && file.stamp.modified > youngest
-                && source.selector.wants(&source.location_of(&file.relative))
-        };
-        !self.plan.min_age.is_zero() && page.files.iter().any(is_young_and_empty)
     }
 
     /// A remote batch spends about half of its time waiting for answers.
@@ -302,7 +290,8 @@ impl<'a> Batches<'a> {
 
         if let Some(present) = &mut self.present {
             present.add(source, &page);
-            self.has_young_empty_file |= self.listing.has_young_empty_file(&page);
+            let min_age = self.listing.plan.min_age;
+            self.has_young_empty_file |= source.has_young_empty_file(&page, min_age);
         }
 
         let chosen = source.choose(page.files);

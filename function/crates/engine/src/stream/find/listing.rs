@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tracing::{debug, warn};
 
 use super::gone::{GoneFiles, Present};
-use super::schedule::{Listed, ListingPlan, Removal};
+use super::schedule::{ListingOutcome, ListingPlan, Removal};
 use crate::config::StreamConfig;
 use crate::deadline::Deadline;
 use crate::decode::cores;
@@ -47,7 +47,7 @@ pub struct Listing<'a> {
 }
 
 impl Listing<'_> {
-    pub async fn run(&self) -> Result<Listed> {
+    pub async fn run(&self) -> Result<ListingOutcome> {
         let counters = &self.loader.counters;
         counters.set_outstanding(Outstanding::default());
         counters.note_listing(None);
@@ -231,7 +231,7 @@ struct Batches<'a> {
     present: Option<Present>,
     has_young_empty_file: bool,
     /// What the listing has passed over, and how far it has come.
-    listed: Listed,
+    listed: ListingOutcome,
 }
 
 impl<'a> Batches<'a> {
@@ -247,7 +247,7 @@ impl<'a> Batches<'a> {
             seen: HashSet::new(),
             present: (plan.removal != Removal::Never).then(Present::default),
             has_young_empty_file: false,
-            listed: Listed::default(),
+            listed: ListingOutcome::default(),
         }
     }
 
@@ -294,8 +294,9 @@ impl<'a> Batches<'a> {
             self.has_young_empty_file |= source.has_young_empty_file(&page, min_age);
         }
 
-        let chosen = source.choose(page.files);
-        self.listed.contents.entries += chosen.files.len() as u64;
+        let mut chosen = source.choose(page.files);
+        let files = std::mem::take(&mut chosen.files);
+        self.listed.contents.entries += files.len() as u64;
         for (_, reason) in &chosen.skipped {
             self.count_skipped(reason);
         }
@@ -306,33 +307,14 @@ impl<'a> Batches<'a> {
         // If another instance has begun just now, step 3 drops what it has loaded.
         let is_first_page = std::mem::take(&mut self.is_first_page);
         let new = if is_first_page && !self.listing.has_begun {
-            source.new_by(None, chosen.files)
+            source.new_by(None, files)
         } else {
-            source.new_among(views, chosen.files).await?
+            source.new_among(views, files).await?
         };
         self.listed.report.files_filtered += new.filtered_by_time;
         for file in new.files {
-            let has_settled = self.note_and_compare(&file);
-            let readiness = chosen
-                .unready
-                .get(&file.path)
-                .copied()
-                .unwrap_or(Readiness::Ready);
-            let put_off = source.why_put_off(&file, readiness, self.listing.plan.min_age);
-            // A followed file may never be still.
-            let is_followed = self.listing.config.options.follows(&file.path);
-            if put_off.is_none() && (has_settled || is_followed) {
-                debug!(
-                    event = "file_listed",
-                    path = file.path,
-                    "{} is new",
-                    file.path
-                );
-                self.listing.loader.counters.add_outstanding(&file);
-                self.found.push_back(file);
-            } else {
-                self.put_off(&file, readiness);
-            }
+            let readiness = chosen.readiness_of(&file);
+            self.take_or_put_off(file, readiness);
         }
 
         if self.listed.report.files_put_off == 0 && last_name.is_some() {
@@ -343,6 +325,23 @@ impl<'a> Batches<'a> {
             self.pages = None;
         }
         Ok(())
+    }
+
+    fn take_or_put_off(&mut self, file: Candidate, readiness: Readiness) {
+        let listing = self.listing;
+        let path = &file.path;
+        let has_settled = self.note_and_compare(&file);
+        let min_age = listing.plan.min_age;
+        let put_off = listing.source.why_put_off(&file, readiness, min_age);
+        // A followed file may never be still.
+        let is_followed = listing.config.options.follows(path);
+        if put_off.is_none() && (has_settled || is_followed) {
+            debug!(event = "file_listed", path, "{path} is new");
+            listing.loader.counters.add_outstanding(&file);
+            self.found.push_back(file);
+        } else {
+            self.put_off(&file, readiness);
+        }
     }
 
     fn count_skipped(&mut self, reason: &Reason) {

@@ -250,19 +250,8 @@ impl Finder {
             self.source.warn_if_mistaken(listed.contents);
         }
 
-        let report = &listed.report;
-        let found = report.files_loaded + report.files_quarantined + report.files_queued;
-        // No event is to be expected for an append blob, or for what is added to a file.
-        let expects_events = !self.config.options.follow_appends;
-        if plan.purpose == Purpose::Backfill && found > 0 && expects_events {
-            progress.files_found_by_backfill += found;
-            warn!(
-                event = "backfill_found",
-                stream,
-                numFiles = found,
-                "backfill found {found} files that no notification had loaded. Check the event \
-                 subscription and the queue"
-            );
+        if plan.purpose == Purpose::Backfill {
+            self.note_backfill(&listed.report, progress);
         }
         schedule::note_listing(progress, &self.config.options, plan, &listed, self.now());
 
@@ -272,5 +261,22 @@ impl Finder {
             watermark::advance(&self.protocol, &self.views, plan.began, max_file_age).await?;
         }
         Ok(listed.report)
+    }
+
+    /// Counts the files that only a backfill has found, and warns of them.
+    fn note_backfill(&self, report: &Report, progress: &mut Progress) {
+        let found = report.files_loaded + report.files_quarantined + report.files_queued;
+        // No event is to be expected for an append blob, or for what is added to a file.
+        if found == 0 || self.config.options.follow_appends {
+            return;
+        }
+        progress.files_found_by_backfill += found;
+        warn!(
+            event = "backfill_found",
+            stream = self.config.name.as_str(),
+            numFiles = found,
+            "backfill found {found} files that no notification had loaded. Check the event \
+             subscription and the queue"
+        );
     }
 }

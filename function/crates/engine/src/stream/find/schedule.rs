@@ -73,7 +73,7 @@ pub enum Removal {
 
 /// What a listing came to.
 #[derive(Default)]
-pub struct Listed {
+pub struct ListingOutcome {
     pub report: Report,
     /// Where to go on, if the deadline came first.
     pub resume: Option<String>,
@@ -95,7 +95,7 @@ impl ListingPlan {
     }
 
     /// Whether every old file that this listing has covered, in all its parts, is now recorded.
-    pub fn left_nothing(&self, listed: &Listed) -> bool {
+    pub fn left_nothing(&self, listed: &ListingOutcome) -> bool {
         let source_was_there = listed.saw_files || self.earlier.is_some();
         source_was_there
             && !listed.left_old_files
@@ -245,7 +245,7 @@ pub fn note_listing(
     progress: &mut Progress,
     options: &Options,
     plan: &ListingPlan,
-    listed: &Listed,
+    listed: &ListingOutcome,
     now: Millis,
 ) {
     let is_complete_and_full = plan.kind == ListingKind::Full && listed.resume.is_none();
@@ -318,15 +318,15 @@ mod tests {
         options: &Options,
         progress: &mut Progress,
         now: Millis,
-        listed: Listed,
+        listed: ListingOutcome,
     ) -> Option<ListingPlan> {
         let plan = plan_listing(options, progress, &Trigger::Watch, now)?;
         note_listing(progress, options, &plan, &listed, now);
         Some(plan)
     }
 
-    fn putting_a_file_off() -> Listed {
-        let mut listed = Listed::default();
+    fn putting_a_file_off() -> ListingOutcome {
+        let mut listed = ListingOutcome::default();
         listed.report.files_put_off = 1;
         listed
     }
@@ -336,8 +336,13 @@ mod tests {
         let options = options(&[("useManagedFileEvents", "true")]);
         let mut progress = Progress::default();
         let purposes = [0, 30, 60].map(|minute| {
-            round(&options, &mut progress, minute * MINUTE, Listed::default())
-                .map(|plan| plan.purpose)
+            round(
+                &options,
+                &mut progress,
+                minute * MINUTE,
+                ListingOutcome::default(),
+            )
+            .map(|plan| plan.purpose)
         });
         assert_eq!(
             purposes,
@@ -364,14 +369,14 @@ mod tests {
             last_name: Some("m".into()),
             ..Progress::default()
         };
-        let up_to = |name: &str, resume: Option<&str>| Listed {
+        let up_to = |name: &str, resume: Option<&str>| ListingOutcome {
             last_name: Some(name.into()),
             resume: resume.map(String::from),
-            ..Listed::default()
+            ..ListingOutcome::default()
         };
         let ticks = [
             (60, vec![up_to("n", None), up_to("c", Some("c"))]),
-            (65, vec![up_to("o", None), Listed::default()]),
+            (65, vec![up_to("o", None), ListingOutcome::default()]),
             (70, vec![up_to("p", None)]),
         ];
         let mut starts = Vec::new();
@@ -397,10 +402,10 @@ mod tests {
             ..Progress::default()
         };
         let last_names = [("c", Some("c")), ("m", None)].map(|(name, resume)| {
-            let listed = Listed {
+            let listed = ListingOutcome {
                 last_name: Some(name.into()),
                 resume: resume.map(String::from),
-                ..Listed::default()
+                ..ListingOutcome::default()
             };
             round(&options, &mut progress, MINUTE, listed);
             progress.last_name.clone().unwrap()
@@ -438,7 +443,7 @@ mod tests {
         let mut progress = Progress::default();
         let mut full_ones = Vec::new();
         for number in 0..17 {
-            let plan = round(&options, &mut progress, number, Listed::default()).unwrap();
+            let plan = round(&options, &mut progress, number, ListingOutcome::default()).unwrap();
             if plan.kind == ListingKind::Full {
                 full_ones.push(number);
             }
@@ -450,9 +455,9 @@ mod tests {
     fn removal_waits_a_quarter_of_an_hour_for_files_that_are_put_off() {
         let options = options(&[("onDelete", "remove")]);
         let mut progress = Progress::default();
-        let waiting = |put_off_removal| Listed {
+        let waiting = |put_off_removal| ListingOutcome {
             put_off_removal,
-            ..Listed::default()
+            ..ListingOutcome::default()
         };
         let removals = [(0, true), (10, true), (15, false), (16, true)].map(|(minute, waits)| {
             let plan = round(&options, &mut progress, minute * MINUTE, waiting(waits));
@@ -466,9 +471,9 @@ mod tests {
         let options = options(&[("onDelete", "remove"), ("followAppends", "true")]);
         let mut progress = Progress::default();
         let removals = [0, 74, 75].map(|minute| {
-            let listed = Listed {
+            let listed = ListingOutcome {
                 put_off_removal: true,
-                ..Listed::default()
+                ..ListingOutcome::default()
             };
             round(&options, &mut progress, minute * MINUTE, listed)
                 .unwrap()
@@ -484,7 +489,7 @@ mod tests {
     fn run_lists_whatever_the_backfill_interval() {
         let options = options(&[("backfillInterval", "1 day")]);
         let mut progress = Progress::default();
-        round(&options, &mut progress, 0, Listed::default());
+        round(&options, &mut progress, 0, ListingOutcome::default());
         assert!(plan_listing(&options, &progress, &Trigger::Watch, MINUTE).is_none());
         assert!(plan_listing(&options, &progress, &Trigger::Run, MINUTE).is_some());
     }
@@ -493,17 +498,17 @@ mod tests {
     fn a_listing_in_parts_dates_from_its_first_and_remembers_what_that_left() {
         let options = options(&[]);
         let mut progress = Progress::default();
-        let cut_short = Listed {
+        let cut_short = ListingOutcome {
             resume: Some("marker".into()),
             left_old_files: true,
             saw_files: true,
-            ..Listed::default()
+            ..ListingOutcome::default()
         };
         round(&options, &mut progress, 0, cut_short);
         assert_eq!(progress.listed_at, None);
 
-        let second = round(&options, &mut progress, MINUTE, Listed::default()).unwrap();
+        let second = round(&options, &mut progress, MINUTE, ListingOutcome::default()).unwrap();
         assert_eq!(progress.listed_at, Some(0));
-        assert!(!second.left_nothing(&Listed::default()));
+        assert!(!second.left_nothing(&ListingOutcome::default()));
     }
 }

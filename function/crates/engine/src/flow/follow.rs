@@ -56,6 +56,16 @@ pub(super) enum Inputs {
     Present(Box<(Snapshot, Plan)>),
 }
 
+impl Inputs {
+    /// For a command, which does not wait for a table that is absent.
+    pub fn into_plan(self) -> Result<Plan> {
+        match self {
+            Self::Absent(reason) => Err(Error::Stop(reason)),
+            Self::Present(inputs) => Ok(inputs.1),
+        }
+    }
+}
+
 enum Step {
     Ended(Progress),
     /// It committed a batch, and the source has more.

@@ -3,16 +3,15 @@
 use std::collections::VecDeque;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use landfall_base::error::{Error, Result};
+use landfall_base::error::Result;
 use landfall_base::memory::Reservation;
 use landfall_delta::{Listing, Reader};
 use landfall_rows::schema::Schema;
 
 use super::Flow;
-use super::follow::Inputs;
 use super::judge::Sink;
 use super::plan::Plan;
-use super::write::{Room, Seated};
+use super::write::{LoadedJudge, Room};
 use crate::checkpoint::FlowCounts;
 use crate::table_rules::TableRules;
 
@@ -45,10 +44,7 @@ impl Sink for Preview {
 
 impl Flow {
     pub async fn preview(&self, source_rows: usize) -> Result<Preview> {
-        let plan = match self.inputs().await? {
-            Inputs::Absent(reason) => return Err(Error::Stop(reason)),
-            Inputs::Present(inputs) => inputs.1,
-        };
+        let plan = self.inputs().await?.into_plan()?;
         let mut preview = Preview::default();
         let snapshot = self.table.open().await?;
         let mut table = snapshot.as_ref().map(|table| for_showing(&table.schema));
@@ -65,13 +61,13 @@ impl Flow {
             |plan: &Plan| Ok(for_showing(&plan.schema_for(&self.config, table.as_ref())?));
 
         let source = self.source.table.list().await?;
-        let seated = self
-            .seat_judge(Room::Alone, 1, &source.snapshot, &table_rules, &schema_of)
+        let loaded = self
+            .load_judge(Room::Alone, 1, &source.snapshot, &table_rules, &schema_of)
             .await?;
         let judging = tokio::task::spawn_blocking(move || -> Result<Preview> {
-            let Seated {
+            let LoadedJudge {
                 judge, reservation, ..
-            } = &seated;
+            } = &loaded;
             let mut hearing = judge.hear(source.snapshot.version, &mut preview);
             for rows in newest_rows(&source, source_rows, reservation)? {
                 hearing.take(&rows)?;

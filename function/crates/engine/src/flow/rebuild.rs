@@ -11,7 +11,6 @@ use landfall_rows::schema::Schema;
 
 use super::Flow;
 use super::batch::{Drafts, remember};
-use super::follow::Inputs;
 use super::source::Portion;
 use super::write::{Earlier, Job, Written};
 use crate::checkpoint::{FileRecord, RejectsRemoval};
@@ -30,10 +29,7 @@ pub enum OthersRows {
 
 impl Flow {
     pub async fn rebuild(&self, others_rows: OthersRows) -> Result<()> {
-        let plan = match self.inputs().await? {
-            Inputs::Absent(reason) => return Err(Error::Stop(reason)),
-            Inputs::Present(inputs) => inputs.1,
-        };
+        let plan = self.inputs().await?.into_plan()?;
         let existing = self.table.open().await?;
         let schema = match &existing {
             Some(table) => plan.rebuilt_schema(&self.config, &table.schema)?,

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 
 use super::judge::Sink;
 use super::keyed::{self, ChangeSender, Merger};
-use super::write::{Seated, Written};
+use super::write::{LoadedJudge, Written};
 use crate::deadline::Deadline;
 use crate::decode::{BackgroundOutput, Destination, Output, QUEUE_BYTES};
 
@@ -31,7 +31,7 @@ pub(super) struct Shared {
     pub rejects_schema: Arc<Schema>,
     /// Whether each worker has a second thread, which writes its accepted rows.
     pub encodes_beside: bool,
-    pub seated: Seated,
+    pub loaded: LoadedJudge,
 }
 
 /// Ends the workers when one fails, or when nobody waits for them any more.
@@ -59,7 +59,7 @@ pub(super) async fn run_workers(
     let mut call_off = Some(CallOff(shared.clone()));
     let mut failure = None;
     let mut all = Written {
-        schema: shared.seated.judge.schema().clone(),
+        schema: shared.loaded.judge.schema().clone(),
         ..Written::default()
     };
     while let Some(ended) = workers.join_next().await {
@@ -103,9 +103,9 @@ fn start_merger(
 impl Shared {
     /// Files are taken in order and each is finished, so those that get read are the first ones.
     fn work(&self, changes: Option<ChangeSender>) -> Result<Written> {
-        let Seated {
+        let LoadedJudge {
             judge, reservation, ..
-        } = &self.seated;
+        } = &self.loaded;
         let columns = (0..self.source.schema.fields.len()).collect();
         let reader = Reader::new(&self.source_table, &self.source, columns);
         let mut writers = Writers::new(self, changes)?;
@@ -168,9 +168,9 @@ struct Writers {
 
 impl Writers {
     fn new(shared: &Shared, changes: Option<ChangeSender>) -> Result<Self> {
-        let schema = Arc::new(shared.seated.judge.schema().clone());
+        let schema = Arc::new(shared.loaded.judge.schema().clone());
         let table = Destination::Table(shared.table.clone());
-        let output = Output::new(&table, &schema, &shared.seated.reservation);
+        let output = Output::new(&table, &schema, &shared.loaded.reservation);
         let mut idle_bytes = Writer::idle_memory(&schema);
         let accepted = match changes {
             Some(changes) => Accepted::ToMerge(changes),
@@ -185,7 +185,7 @@ impl Writers {
             accepted,
             rejects: Writer::new(shared.rejects.clone(), shared.rejects_schema.clone()),
             rejects_assignment: Assignment::new(&shared.rejects_schema),
-            memory: shared.seated.reservation.empty_hold(),
+            memory: shared.loaded.reservation.empty_hold(),
         })
     }
 

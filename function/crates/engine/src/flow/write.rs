@@ -76,7 +76,7 @@ pub(super) struct Written {
 }
 
 /// A judge with its lookups in memory.
-pub(super) struct Seated {
+pub(super) struct LoadedJudge {
     pub judge: Judge,
     pub reservation: Reservation,
     lookups: Hold,
@@ -140,8 +140,8 @@ impl Flow {
         let workers = most_workers.min(fitting(budget.reservable())).max(1);
         let rejects = self.rejects.destination().await?;
         let table_rules = TableRules::of(job.table);
-        let seated = self
-            .seat_judge(
+        let loaded = self
+            .load_judge(
                 room,
                 workers + mergers,
                 job.source,
@@ -149,7 +149,7 @@ impl Flow {
                 job.schema_of,
             )
             .await?;
-        let free_bytes = budget.capacity().saturating_sub(seated.lookups.bytes());
+        let free_bytes = budget.capacity().saturating_sub(loaded.lookups.bytes());
         let workers = match room {
             Room::BesideOthers => workers.min(fitting(free_bytes)).max(1),
             Room::Alone => 1,
@@ -176,7 +176,7 @@ impl Flow {
             rejects: self.rejects.table().target(&rejects),
             rejects_schema: rejects.schema.clone(),
             encodes_beside,
-            seated,
+            loaded,
         });
         let remembered = self.remembered.table.target(&Snapshot::default());
         let merger = self.merger(job, &shared, &remembered, free_bytes, row_bytes)?;
@@ -202,9 +202,9 @@ impl Flow {
         free_bytes: usize,
         row_bytes: &Arc<AtomicUsize>,
     ) -> Result<Option<Merger>> {
-        let Seated {
+        let LoadedJudge {
             judge, reservation, ..
-        } = &shared.seated;
+        } = &shared.loaded;
         let plan = judge.plan();
         let (Some(earlier), Some(method), Some(keyed)) =
             (&job.earlier, self.config.method(), &plan.keyed)
@@ -242,14 +242,14 @@ impl Flow {
     }
 
     /// Plans the query on the latest version of each lookup, and reads those.
-    pub(super) async fn seat_judge(
+    pub(super) async fn load_judge(
         &self,
         room: Room,
         workers: usize,
         source: &Snapshot,
         table_rules: &TableRules,
         schema_of: SchemaOf<'_>,
-    ) -> Result<Seated> {
+    ) -> Result<LoadedJudge> {
         let mut listings: Vec<(&String, Arc<Listing>)> = Vec::new();
         for (name, lookup) in &self.lookups {
             listings.push((name, Arc::new(lookup.table.list().await?)));
@@ -278,7 +278,7 @@ impl Flow {
         let query = plan.query.load(&limits, now).await?;
         let mut lookups = reservation.empty_hold();
         lookups.record(query.memory_bytes());
-        Ok(Seated {
+        Ok(LoadedJudge {
             judge: Judge::new(plan, query, schema, table_rules, now),
             reservation,
             lookups,

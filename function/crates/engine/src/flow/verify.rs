@@ -2,6 +2,7 @@
 
 use landfall_base::error::{Error, Result};
 use landfall_base::text::count;
+use landfall_delta::Listing;
 use landfall_storage::Location;
 use serde::Serialize;
 
@@ -87,17 +88,31 @@ impl Flow {
                 .differences
                 .extend(check_keys(table, &keyed.method).await?);
         }
+        self.verify_rejects(rejects, state, &query_id, batch.batch, &mut verification)
+            .await?;
+        Ok(Some(verification))
+    }
+
+    /// `rejects` is None if that table has not been made.
+    async fn verify_rejects(
+        &self,
+        rejects: Option<Listing>,
+        state: FlowState,
+        query_id: &str,
+        last_batch: u64,
+        verification: &mut FlowVerification,
+    ) -> Result<()> {
         let shares_rejects = rejects.as_ref().is_some_and(|it| is_shared(&it.snapshot));
         let (rejects_batch, rejects_found) = match rejects {
             Some(rejects) => (
-                last_batch_in(&rejects.snapshot, &query_id),
+                last_batch_in(&rejects.snapshot, query_id),
                 rejects.count_rows().await?,
             ),
             None => (0, 0),
         };
         let mut rejects_counted = state.totals.rows_in_rejects();
         // The second commit is yet to be made, which is no fault.
-        if let Some(due) = state.rejects.filter(|_| rejects_batch < batch.batch)
+        if let Some(due) = state.rejects.filter(|_| rejects_batch < last_batch)
             && self
                 .rejects
                 .table()
@@ -113,7 +128,7 @@ impl Flow {
         if rejects_found < rejects_counted || !shares_rejects {
             verification.compare(&self.config.rejects_table, rejects_counted, rejects_found);
         }
-        Ok(Some(verification))
+        Ok(())
     }
 
     async fn hours(&self, state: &FlowState) -> Result<Vec<FlowHour>> {

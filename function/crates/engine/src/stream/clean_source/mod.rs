@@ -20,7 +20,7 @@ use super::counters::Counters;
 use super::find::Finder;
 use super::report::Report;
 use super::source::Source;
-use crate::checkpoint::{Archive, Checkpoint};
+use crate::checkpoint::{Archive, Checkpoint, FileRecord};
 use crate::config::{CleanSource, StreamConfig};
 use crate::deadline::{Deadline, is_due};
 use crate::discovery::Candidate;
@@ -62,6 +62,14 @@ pub(super) struct Neighbour<'a> {
 enum PageEnd {
     Finished,
     OutOfTime,
+}
+
+/// What came of deleting the files that a commit has recorded as archived.
+struct Deletions {
+    deleted: BTreeSet<String>,
+    /// Those that storage refused to delete.
+    staying: Staying,
+    outage: Option<Error>,
 }
 
 impl SourceCleaner {
@@ -244,36 +252,11 @@ impl SourceCleaner {
         let Outcome::Committed(batch, _) = self.protocol.commit(batch).await? else {
             return Ok(());
         };
-        let mut deletions = Vec::new();
-        for (path, record) in &batch.recorded {
-            let relative = self.source.relative(path);
-            let deletion = self
-                .source
-                .place
-                .delete_if_unchanged(relative, &record.stamp.etag);
-            deletions.push(async move { (path, record, deletion.await) });
-        }
-        let mut deletions = futures::stream::iter(deletions).buffer_unordered(DELETES_AT_ONCE);
-        let mut staying = Staying::default();
-        let mut deleted = BTreeSet::new();
-        let mut outage = None;
-        while let Some((path, record, outcome)) = deletions.next().await {
-            match outcome {
-                Ok(true) => {
-                    deleted.insert(path);
-                }
-                Ok(false) => {}
-                Err(refusal @ Error::Undeletable(_)) => {
-                    self.warn_that_it_stays(path, &refusal);
-                    staying.files.push((path.clone(), record.archive.clone()));
-                }
-                Err(error) => {
-                    outage = Some(error);
-                    break;
-                }
-            }
-        }
-        drop(deletions);
+        let Deletions {
+            deleted,
+            mut staying,
+            outage,
+        } = self.delete(&batch.recorded).await;
         for (path, record) in &batch.recorded {
             // A followed file that is still there must be read on, and not taken for a new one.
             if record.loaded_part.is_some()
@@ -302,6 +285,44 @@ impl SourceCleaner {
             count(files_cleaned, "loaded file")
         );
         Ok(())
+    }
+
+    /// Deletes each file that is still as its record says, until storage has an outage.
+    async fn delete(&self, recorded: &BTreeMap<String, FileRecord>) -> Deletions {
+        let mut deletions = Vec::new();
+        for (path, record) in recorded {
+            let relative = self.source.relative(path);
+            let deletion = self
+                .source
+                .place
+                .delete_if_unchanged(relative, &record.stamp.etag);
+            deletions.push(async move { (path, record, deletion.await) });
+        }
+        let mut deletions = futures::stream::iter(deletions).buffer_unordered(DELETES_AT_ONCE);
+        let mut staying = Staying::default();
+        let mut deleted = BTreeSet::new();
+        let mut outage = None;
+        while let Some((path, record, outcome)) = deletions.next().await {
+            match outcome {
+                Ok(true) => {
+                    deleted.insert(path.clone());
+                }
+                Ok(false) => {}
+                Err(refusal @ Error::Undeletable(_)) => {
+                    self.warn_that_it_stays(path, &refusal);
+                    staying.files.push((path.clone(), record.archive.clone()));
+                }
+                Err(error) => {
+                    outage = Some(error);
+                    break;
+                }
+            }
+        }
+        Deletions {
+            deleted,
+            staying,
+            outage,
+        }
     }
 }
 

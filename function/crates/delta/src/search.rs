@@ -17,8 +17,9 @@ use landfall_rows::schema::Schema;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
-use crate::data_file::{Allowance, DataFile, Fault, Part};
+use crate::data_file::{Allowance, DataFile, Fault, Part, RowGroup};
 use crate::key_bounds::KeyValues;
+use crate::scan::LiveFile;
 use crate::{Edit, Reader, RowPlace};
 
 /// Distinct keys, none of them null. With no columns, there is one key, which every row has.
@@ -96,6 +97,27 @@ impl Keys {
         let encoded = self.encode(&rows.columns()[..self.columns.len()])?;
         let place_of = |key: arrow::row::Row| self.places.get(key.data()).copied();
         Ok(encoded.iter().map(place_of).collect())
+    }
+
+    /// For each row of a group, whether it has one of these keys and is not deleted.
+    fn matches_in(
+        &self,
+        key_reader: &Reader,
+        file: &LiveFile,
+        data_file: &DataFile,
+        group: &RowGroup,
+        allowance: &Allowance,
+    ) -> Result<BooleanArray, Fault> {
+        let mut is_match = BooleanBufferBuilder::new(0);
+        let whole = Part::whole(group);
+        key_reader.read_part(file, data_file, whole, allowance, &mut |rows| {
+            for key in self.find(&rows)? {
+                let row = group.rows.start + is_match.len() as u64;
+                is_match.append(key.is_some() && !data_file.deleted().contains(row));
+            }
+            Ok(true)
+        })?;
+        Ok(BooleanArray::from(is_match.finish()))
     }
 }
 
@@ -236,16 +258,7 @@ impl Edit {
             {
                 continue;
             }
-            let mut is_match = BooleanBufferBuilder::new(0);
-            let whole = Part::whole(&group);
-            key_reader.read_part(file, &data_file, whole, &allowance, &mut |rows| {
-                for key in keys.find(&rows)? {
-                    let row = group.rows.start + is_match.len() as u64;
-                    is_match.append(key.is_some() && !data_file.deleted().contains(row));
-                }
-                Ok(true)
-            })?;
-            let is_match = BooleanArray::from(is_match.finish());
+            let is_match = keys.matches_in(&key_reader, file, &data_file, &group, &allowance)?;
             if is_match.true_count() == 0 {
                 continue;
             }

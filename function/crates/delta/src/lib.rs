@@ -65,7 +65,7 @@ pub use listing::{FileKey, Listing, TableFile};
 pub use log_cache::EntryCopy;
 pub use partition::check_partition_values;
 pub use properties::Properties;
-pub use read::Reader;
+pub use read::{Reader, ValueCounts};
 pub use removals::Removals;
 pub use rewrite::Rewrite;
 pub use row_tracking::RowTracking;

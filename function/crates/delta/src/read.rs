@@ -17,6 +17,13 @@ use crate::scan::LiveFile;
 use crate::spelling::listed_name;
 use crate::{Snapshot, Table, TableFile};
 
+pub struct ValueCounts {
+    /// How many rows have each value. Null counts as empty text.
+    pub rows: HashMap<String, u64>,
+    /// The version of the table that was read.
+    pub version: u64,
+}
+
 impl Table {
     /// Gives batches of the table's rows to `each` until it answers false. Returns the version read.
     pub async fn read_rows(
@@ -31,9 +38,8 @@ impl Table {
         .await
     }
 
-    /// How many rows have each value of a text column, such as `a` or `a.b`, and the version read.
-    /// Null counts as empty text.
-    pub async fn count_by(&self, column: &str) -> Result<(HashMap<String, u64>, u64)> {
+    /// How many rows have each value of a text column, such as `a` or `a.b`.
+    pub async fn count_by(&self, column: &str) -> Result<ValueCounts> {
         let column = column.to_owned();
         self.with_kernel(move |table, kernel| {
             let mut counts = HashMap::new();
@@ -41,7 +47,10 @@ impl Table {
                 count_values(values, &mut counts);
                 true
             })?;
-            Ok((counts, kernel.version()))
+            Ok(ValueCounts {
+                rows: counts,
+                version: kernel.version(),
+            })
         })
         .await
     }

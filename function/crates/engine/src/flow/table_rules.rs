@@ -48,8 +48,8 @@ impl FlowRules {
         let is_given = are_given(schema, plan.shape.columns.fields());
         let mut at_once = table.enforcer(schema, now)?;
         let mut in_merge = MergeRules::default();
-        for (column, may_be_given) in at_once.iter().flat_map(Enforcer::identities) {
-            if is_given[column] && !may_be_given {
+        for (column, identity) in at_once.iter().flat_map(Enforcer::identities) {
+            if is_given[column] && !identity.allows_explicit_insert {
                 let cause = "an identity column that is GENERATED ALWAYS";
                 return Err(must_not_be_given(schema, column, cause));
             }

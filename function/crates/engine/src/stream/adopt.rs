@@ -145,7 +145,8 @@ impl Adopter<'_> {
 
     async fn count_rows(&self, snapshot: &Snapshot) -> Result<RowsByFile> {
         // Rows with a null are counted under the empty name.
-        let (mut chosen, table_version) = self.table.count_by(self.column.name).await?;
+        let counts = self.table.count_by(self.column.name).await?;
+        let mut chosen = counts.rows;
         let mut without_file = chosen.remove("").unwrap_or(0);
 
         let mut own = HashMap::new();
@@ -155,7 +156,7 @@ impl Adopter<'_> {
             .iter()
             .any(|field| field.name == SOURCE_FILE);
         if has_own_column && self.column.name != SOURCE_FILE {
-            (own, _) = self.table.count_by(SOURCE_FILE).await?;
+            own = self.table.count_by(SOURCE_FILE).await?.rows;
             let without_own = own.remove("").unwrap_or(0);
             without_file = without_file
                 .saturating_sub(own.values().sum())
@@ -165,7 +166,7 @@ impl Adopter<'_> {
             chosen,
             own,
             without_file,
-            table_version,
+            table_version: counts.version,
         })
     }
 

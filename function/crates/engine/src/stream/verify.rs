@@ -127,7 +127,7 @@ async fn compare_table_with_state(
 
     let mut rows_by_file = HashMap::new();
     if has_column {
-        (rows_by_file, _) = table.count_by(SOURCE_FILE).await?;
+        rows_by_file = table.count_by(SOURCE_FILE).await?.rows;
     }
     let compare = |path: String, record: FileRecord| {
         let counted = rows_by_file.remove(&path).unwrap_or(0);

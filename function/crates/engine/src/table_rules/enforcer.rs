@@ -77,12 +77,12 @@ impl Enforcer {
         columns
     }
 
-    /// The identity columns, each with whether rows may supply it.
-    pub fn identities(&self) -> Vec<(usize, bool)> {
+    /// The identity columns, each with its place.
+    pub fn identities(&self) -> Vec<(usize, &Identity)> {
         let mut identities = Vec::new();
         for step in &self.steps {
             if let Action::Identity(column, identity) = &step.action {
-                identities.push((*column, identity.allows_explicit_insert));
+                identities.push((*column, identity));
             }
         }
         identities

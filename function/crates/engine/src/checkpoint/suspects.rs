@@ -176,11 +176,11 @@ impl Suspects {
         let mut reading = std::pin::pin!(reading);
         loop {
             tokio::select! {
-            result = &mut reading => return result,
-            () = self.checkpoint.clock.sleep(HEARTBEAT), if is_alone => {
-            // A heartbeat that is lost makes one strike, of the many that it takes.
-            let _ = self.write_marker(path, marker).await;
-            }
+                result = &mut reading => return result,
+                () = self.checkpoint.clock.sleep(HEARTBEAT), if is_alone => {
+                    // A heartbeat that is lost makes one strike, of the many that it takes.
+                    let _ = self.write_marker(path, marker).await;
+                }
             }
         }
     }

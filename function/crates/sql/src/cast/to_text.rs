@@ -54,7 +54,7 @@ pub fn spell(value: &Value, ty: &Type) -> Result<String, Failure> {
 }
 
 /// Spark lets a string hold any bytes, but Arrow and Parquet do not.
-pub fn utf8(bytes: Vec<u8>) -> Result<String, Failure> {
+fn utf8(bytes: Vec<u8>) -> Result<String, Failure> {
     String::from_utf8(bytes)
         .map_err(|error| Failure::Unsupported(format!("the bytes are not UTF-8: {error}")))
 }

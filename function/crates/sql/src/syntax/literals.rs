@@ -142,7 +142,7 @@ fn decimal_literal(text: &str) -> Option<Literal> {
 }
 
 /// The unit of the type that a word stands for, and the word's size in months or microseconds.
-pub fn interval_unit(word: &str) -> Option<(Unit, i64)> {
+fn interval_unit(word: &str) -> Option<(Unit, i64)> {
     let word = word.to_lowercase();
     let unit = match word.strip_suffix('s').unwrap_or(&word) {
         "year" => Unit::Year,

@@ -171,7 +171,7 @@ impl Shaping {
         // A field may be named by way of its parent's old name, so parents come first.
         renamed.sort_by_key(|(field, _)| field.matches('.').count());
         for (number, (field, mut name)) in renamed.into_iter().enumerate() {
-            name.follow(merges, &shaping.spellings(&field));
+            shaping.follow_merges(&field, &mut name, merges);
             shaping.add_rename(&field, &name, number)?;
         }
         shaping.check_no_chain()?;

@@ -49,22 +49,6 @@ impl NewName {
         }
     }
 
-    /// Notes which of the fields at `old_paths` an option takes into a merged column.
-    pub fn follow(&mut self, merges: &[Merge], old_paths: &[Path]) {
-        if self.merged_length.is_some() {
-            return;
-        }
-        for old in old_paths {
-            for parent in old.ancestors() {
-                let new = parent.renamed_child(&self.column);
-                if let Some(merge) = merges.iter().find(|it| Path::of_names(&it.field) == new) {
-                    let last_length = old.length() - parent.length();
-                    self.merged_into.push((last_length, merge.into.clone()));
-                }
-            }
-        }
-    }
-
     /// None if the field of this [`Path::last_length`] keeps its name.
     pub fn column_for(&self, last_length: usize) -> Option<&str> {
         if self.merged_length.is_some_and(|it| it != last_length) {
@@ -98,6 +82,36 @@ impl Shaping {
                 "`renameColumns` and the table's merged columns do not go together: {cause}"
             ))
         })
+    }
+
+    /// Notes in `name` where an option takes `field` into a merged column.
+    pub(super) fn follow_merges(&self, field: &str, name: &mut NewName, merges: &[Merge]) {
+        if name.merged_length.is_some() {
+            return;
+        }
+        for old in self.spellings(field) {
+            for parent in old.ancestors() {
+                let new = parent.renamed_child(&name.column);
+                let is_filled = |merge: &&Merge| self.paths_of(&merge.field).contains(&new);
+                if let Some(merge) = merges.iter().find(is_filled) {
+                    let last_length = old.length() - parent.length();
+                    name.merged_into.push((last_length, merge.into.clone()));
+                }
+            }
+        }
+    }
+
+    /// One for each name of the field's parent.
+    fn paths_of(&self, field: &[String]) -> Vec<Path> {
+        let (name, parent) = match field.split_last() {
+            Some((name, parent)) if !parent.is_empty() => (name, Path::of_names(parent)),
+            _ => return vec![Path::of_names(field)],
+        };
+        let mut paths = self.spellings(parent.dotted());
+        for path in &mut paths {
+            path.push(name.as_bytes());
+        }
+        paths
     }
 
     /// What `field` is renamed to, if it is.
@@ -164,24 +178,21 @@ mod tests {
     use super::super::{Lists, Rename};
     use super::*;
 
-    fn after_merge(field: &str, column: &str, merged: &[&str], into: &str) -> Shaping {
-        let rename = Rename {
-            field: field.into(),
-            column: column.into(),
-        };
-        let options = Shaping::new(Lists {
-            renamed: vec![rename],
-            ..Lists::default()
-        });
-        let merge = Merge {
-            field: merged.iter().map(|name| name.to_string()).collect(),
-            into: into.into(),
-        };
-        let altered = Alterations {
-            merged: vec![merge],
-            ..Alterations::default()
-        };
-        options.unwrap().after(&altered).unwrap()
+    /// A dot in a merged field stands between two names.
+    fn shaping(renamed: &[(&str, &str)], merged: &[(&str, &str)]) -> Shaping {
+        let mut lists = Lists::default();
+        for (field, column) in renamed {
+            lists.renamed.push(Rename {
+                field: field.to_string(),
+                column: column.to_string(),
+            });
+        }
+        let mut altered = Alterations::default();
+        for (field, into) in merged {
+            let field: Vec<String> = field.split('.').map(String::from).collect();
+            altered.merge_field(&field, into);
+        }
+        Shaping::new(lists).unwrap().after(&altered).unwrap()
     }
 
     fn destination(shaping: &Shaping, names: &[&str]) -> String {
@@ -194,7 +205,7 @@ mod tests {
 
     #[test]
     fn a_renamed_field_follows_its_column_into_a_merge() {
-        let shaping = after_merge("client", "customer", &["customer"], "cust");
+        let shaping = shaping(&[("client", "customer")], &[("customer", "cust")]);
         for name in ["client", "customer", "cust"] {
             assert_eq!(destination(&shaping, &[name]), "cust");
         }
@@ -202,7 +213,7 @@ mod tests {
 
     #[test]
     fn a_merge_at_the_top_leaves_a_nested_rename_alone() {
-        let shaping = after_merge("user.mail", "email", &["email"], "contact");
+        let shaping = shaping(&[("user.mail", "email")], &[("email", "contact")]);
         assert_eq!(destination(&shaping, &["user", "mail"]), "user.email");
         assert_eq!(destination(&shaping, &["user.mail"]), "contact");
         assert_eq!(destination(&shaping, &["email"]), "contact");
@@ -210,8 +221,14 @@ mod tests {
 
     #[test]
     fn a_nested_merge_leaves_a_rename_at_the_top_alone() {
-        let shaping = after_merge("user.mail", "email", &["user", "email"], "contact");
+        let shaping = shaping(&[("user.mail", "email")], &[("user.email", "contact")]);
         assert_eq!(destination(&shaping, &["user", "mail"]), "user.contact");
         assert_eq!(destination(&shaping, &["user.mail"]), "email");
+    }
+
+    #[test]
+    fn a_renamed_field_follows_a_merge_within_a_struct_that_is_merged_too() {
+        let shaping = shaping(&[("old", "a"), ("old.x", "y")], &[("a.y", "z"), ("a", "b")]);
+        assert_eq!(destination(&shaping, &["old", "x"]), "b.z");
     }
 }

@@ -1,7 +1,6 @@
 //! The simulation over files that do not stay as they land: they grow, go, come back and are overwritten.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 

@@ -18,7 +18,7 @@ use tracing::warn;
 
 use super::args::TableOrStream;
 use super::print::{self, count};
-use super::resolve::Streams;
+use super::streams::Streams;
 use super::{Exit, Session};
 
 const EXAMPLES: &str = "Examples:

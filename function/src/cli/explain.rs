@@ -9,7 +9,7 @@ use serde_json::json;
 use super::args::TableOrStream;
 use super::files::file_json;
 use super::print;
-use super::resolve::Streams;
+use super::streams::Streams;
 use super::{Exit, Session};
 
 /// What one stream says of the file.

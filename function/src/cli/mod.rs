@@ -28,6 +28,7 @@ mod schema;
 mod sql;
 mod status;
 mod status_text;
+mod streams;
 mod summary;
 mod unload;
 mod verify;

@@ -1,112 +1,16 @@
 //! From a command's arguments to the streams and flows that it is about.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use landfall_base::error::{Error, Result};
 use landfall_delta::Table;
 use landfall_engine::checkpoint::Checkpoint;
 use landfall_engine::config::{self, Configs, Configuration, Kind, Settings, StreamConfig};
-use landfall_engine::flow::{Flow, Flows};
-use landfall_engine::folders::{Folders, Opened, stands_for};
-use landfall_engine::stream::Stream;
 use landfall_storage::{Container, Location};
 
+use super::Session;
 use super::args::{Overrides, SourceAndTable, TableOrStream, ToRun};
-use super::{Exit, Session};
-
-pub struct Streams {
-    /// The ones that the command is about.
-    pub chosen: Vec<Arc<Stream>>,
-    /// The chosen ones and the others of their configuration.
-    pub all: Vec<Arc<Stream>>,
-    /// The chosen streams that have `tablePerFolder`. Their folders' streams are among `chosen`.
-    pub chosen_folders: Vec<Arc<Folders>>,
-    pub all_folders: Vec<Arc<Folders>>,
-    /// Why the folders of one of the chosen could not be listed. It has been logged.
-    unlisted: Option<Error>,
-    /// The flows that the command is about.
-    pub flows: Flows,
-    /// Whether they come from a configuration, and not from arguments or a checkpoint.
-    pub configured: bool,
-}
-
-impl Streams {
-    /// A command has failed if it leaves out a folder that it is about.
-    pub fn exit(&self) -> Exit {
-        let has_refused = self.chosen_folders.iter().any(|it| it.has_refused_any());
-        if has_refused || self.unlisted.is_some() {
-            Exit::Failed
-        } else {
-            Exit::Done
-        }
-    }
-
-    /// The chosen streams as they are configured: with `tablePerFolder`, one stands for all its folders.
-    pub fn as_configured(&self) -> Vec<Arc<Stream>> {
-        let mut streams = self.chosen.clone();
-        for folders in &self.chosen_folders {
-            streams.retain(|stream| !stands_for(&folders.whole, stream));
-            streams.push(folders.whole.clone());
-        }
-        streams
-    }
-
-    pub fn announce_unneeded_options(&self) {
-        for stream in self.as_configured() {
-            stream.config.announce_unneeded_options();
-        }
-    }
-
-    pub fn check_local_folders(&self) -> Result<()> {
-        let mut all = self.chosen_folders.iter();
-        all.try_for_each(|folders| folders.check_local_source())
-    }
-
-    /// For commands that work on one stream.
-    pub fn only(&self) -> Result<&Arc<Stream>> {
-        if let [stream] = &self.chosen[..] {
-            return Ok(stream);
-        }
-        self.check_has_streams()?;
-        let names: Vec<_> = self.chosen.iter().map(|stream| stream.name()).collect();
-        Err(Error::Usage(format!(
-            "choose one stream with --stream: {}",
-            names.join(", ")
-        )))
-    }
-
-    /// For commands that are about files, of which a flow has none.
-    pub fn check_has_streams(&self) -> Result<()> {
-        match self.flows.all().next() {
-            Some(flow) if self.chosen.is_empty() => Err(Error::Usage(format!(
-                "`{}` is a flow, and this command is about a stream's files",
-                flow.name()
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    /// For commands that work on one flow.
-    pub fn only_flow(&self) -> Result<&Arc<Flow>> {
-        let flows: Vec<_> = self.flows.all().collect();
-        let names: Vec<_> = flows.iter().map(|flow| flow.name()).collect();
-        match flows[..] {
-            [flow] => Ok(flow),
-            [] if let [stream] = &self.chosen[..] => Err(Error::Usage(format!(
-                "`{}` is a stream, and this command needs a flow: name one with --flow",
-                stream.name()
-            ))),
-            [] => Err(Error::Usage(
-                "this needs a flow: name one with --flow".into(),
-            )),
-            _ => Err(Error::Usage(format!(
-                "choose one flow with --flow: {}",
-                names.join(", ")
-            ))),
-        }
-    }
-}
+use super::streams::Streams;
 
 impl TableOrStream {
     /// The argument that follows the table. With `--stream` it is the only one, and so has been
@@ -229,11 +133,11 @@ impl Session {
 
     /// The streams of a table, or else the configured streams.
     pub async fn streams_of(&self, target: &TableOrStream) -> Result<Streams> {
-        let mut streams = match &target.table {
+        let streams = match &target.table {
             Some(table) => self.streams_by_table(table, &target.overrides).await?,
             None => self.streams_by_name(&target.overrides).await?,
         };
-        streams.unlisted.take().map_or(Ok(streams), Err)
+        streams.if_all_listed()
     }
 
     /// For commands that need no checkpoint.
@@ -413,7 +317,7 @@ impl Session {
         let in_app = false;
         let configs = Configs::new(configuration, in_app, self.storage.account())?;
         let configured = true;
-        self.open(configs, chosen_names, configured).await
+        Streams::open(configs, &self.storage, chosen_names, configured).await
     }
 
     /// Opens one stream or flow that is in no configuration. It is named after its table.
@@ -445,38 +349,7 @@ impl Session {
         let config = StreamConfig::new(&name, settings, &context)?;
         let configs = Configs::checked(vec![config], Vec::new())?;
         let configured = false;
-        self.open(configs, &[name], configured).await
-    }
-
-    /// Opens a configuration, and finds the folders of those chosen streams that have `tablePerFolder`.
-    async fn open(&self, configs: Configs, chosen: &[String], configured: bool) -> Result<Streams> {
-        let configs = configs.resolve(&self.storage).await?;
-        let in_app = false;
-        let opened = Opened::new(configs, &self.storage, in_app)?;
-        let mut streams = Streams {
-            chosen: opened.streams.clone(),
-            all: opened.streams,
-            chosen_folders: Vec::new(),
-            all_folders: opened.folders.clone(),
-            unlisted: None,
-            flows: opened.flows.only(chosen),
-            configured,
-        };
-        streams.chosen.retain(|it| chosen.contains(&it.config.name));
-        for folders in opened.folders {
-            let name = &folders.whole.config.name;
-            if chosen.contains(name) {
-                if let Err(error) = folders.find().await {
-                    streams.unlisted = Some(error);
-                }
-                streams.chosen.extend(folders.streams_after(0));
-                streams.chosen_folders.push(folders.clone());
-            } else {
-                streams.chosen.extend(folders.one_among(chosen).await?);
-            }
-            streams.all.extend(folders.streams_after(0));
-        }
-        Ok(streams)
+        Streams::open(configs, &self.storage, &[name], configured).await
     }
 }
 

@@ -13,7 +13,7 @@ use tracing::warn;
 
 use super::args::ToRun;
 use super::progress_bar::ProgressBar;
-use super::resolve::Streams;
+use super::streams::Streams;
 use super::watch::{self, Watch};
 use super::{Exit, Session};
 use crate::shutdown::{Signal, Signals, withdraw_markers};

@@ -12,7 +12,7 @@ use landfall_storage::queue::Queues;
 use serde::Serialize;
 
 use super::args::TableOrStream;
-use super::resolve::Streams;
+use super::streams::Streams;
 use super::{Exit, Session, print, status_text};
 
 /// More streams and flows than this would not fit a screen, and get one line each.

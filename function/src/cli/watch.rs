@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::monitor::{Monitor, QueueMonitor, StreamMonitor};
-use super::resolve::Streams;
+use super::streams::Streams;
 use crate::shutdown::Signals;
 
 /// With notifications, a stream reads its event cache and considers a backfill this often.

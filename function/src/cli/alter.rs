@@ -7,8 +7,7 @@ use landfall_base::error::{Error, Result};
 use landfall_base::text::number;
 use landfall_delta::Table;
 use landfall_engine::alter::{self, Altered};
-use landfall_engine::checkpoint::Checkpoint;
-use landfall_engine::config::{self, Context, Kind, Options};
+use landfall_engine::config::{self, Context, Options};
 use landfall_engine::stream::Stream;
 use landfall_rows::alter::{Action, Change, Counts, Request};
 use landfall_rows::formats::Rename;
@@ -24,18 +23,6 @@ use super::{Exit, Session};
 const EXAMPLES: &str = "Examples:
   landfall alter lake/orders --type 'qty DOUBLE' --dry-run
   landfall alter lake/orders --merge 'customer INTO cust' --promote coupon --drop debug";
-
-/// The options that decide what a stored value fits.
-const FITTING_OPTIONS: [&str; 8] = [
-    "format",
-    "inferColumnTypes",
-    "inferTimestamp",
-    "readerCaseSensitive",
-    "timeZone",
-    "dateFormat",
-    "timestampFormat",
-    "decimalSeparator",
-];
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("change").required(true).multiple(true))]
@@ -97,7 +84,7 @@ impl AlterArgs {
 
 impl Session {
     pub(super) async fn alter(&self, given: AlterArgs) -> Result<Exit> {
-        let (table, request, flows) = if self.is_table_alone(&given.target).await? {
+        let (table, request, flows) = if self.is_bare_table(&given.target).await? {
             let options = Options::parse(&given.target.overrides.settings()?, &Context::default())?;
             let table = self.table(&given.target).await?;
             table.open_existing().await?;
@@ -133,30 +120,6 @@ impl Session {
         }
         Ok(Exit::Done)
     }
-
-    /// Whether neither a configuration nor a checkpoint can tell how the table was loaded.
-    async fn is_table_alone(&self, target: &TableOrStream) -> Result<bool> {
-        let overrides = &target.overrides;
-        let Some(table) = &target.table else {
-            return Ok(false);
-        };
-        if overrides.stream.is_some()
-            || overrides.settings()?.text("checkpoint").is_some()
-            || self.streams_of(target).await.is_ok()
-        {
-            return Ok(false);
-        }
-        // Whatever is wrong with a configuration must not pass for its absence.
-        if !config::load(overrides.config.as_deref())?.is_empty() {
-            return Ok(false);
-        }
-        let location = self.table_location(table)?;
-        let Ok(checkpoint) = config::default_checkpoint(&location) else {
-            return Ok(true);
-        };
-        let checkpoint = Checkpoint::new(&self.storage.place(&checkpoint)?, Kind::Stream)?;
-        Ok(checkpoint.last_settings().await?.is_none())
-    }
 }
 
 /// The stream by whose options the table's values are read.
@@ -171,34 +134,55 @@ fn loading_stream(streams: &Streams) -> Result<&Arc<Stream>> {
             None => "the stream has no table yet".into(),
         }));
     };
-    let rescued_column = |stream: &Stream| stream.config.options.rules.rescued_column.clone();
     for other in &streams.all {
-        if other.config.table == first.config.table
-            && rescued_column(other) != rescued_column(first)
-        {
-            return Err(Error::Usage(format!(
-                "`{}` and `{}` load the table with different `rescuedDataColumn`s, and `alter` \
-                 can keep only one up to date",
-                first.name(),
-                other.name()
-            )));
+        if other.config.table == first.config.table {
+            check_same_rescued_column(first, other)?;
         }
     }
     for other in &streams.chosen {
         if other.config.table != first.config.table {
             return streams.only();
         }
-        let differs = |it: &&&str| other.config.settings.text(it) != first.config.settings.text(it);
-        if let Some(option) = FITTING_OPTIONS.iter().find(differs) {
+        check_values_fit_alike(first, other)?;
+    }
+    Ok(first)
+}
+
+fn check_same_rescued_column(one: &Stream, other: &Stream) -> Result<()> {
+    if one.config.options.rules.rescued_column == other.config.options.rules.rescued_column {
+        return Ok(());
+    }
+    Err(Error::Usage(format!(
+        "`{}` and `{}` load the table with different `rescuedDataColumn`s, and `alter` can keep \
+         only one up to date",
+        one.name(),
+        other.name()
+    )))
+}
+
+/// Fails if two streams differ in an option that decides what a stored value fits.
+fn check_values_fit_alike(one: &Stream, other: &Stream) -> Result<()> {
+    const OPTIONS: [&str; 8] = [
+        "format",
+        "inferColumnTypes",
+        "inferTimestamp",
+        "readerCaseSensitive",
+        "timeZone",
+        "dateFormat",
+        "timestampFormat",
+        "decimalSeparator",
+    ];
+    for option in OPTIONS {
+        if one.config.settings.text(option) != other.config.settings.text(option) {
             return Err(Error::Usage(format!(
                 "`{}` and `{}` load the table, and differ in `{option}`. Choose with --stream \
                  whose options are to apply to all rows",
-                first.name(),
+                one.name(),
                 other.name()
             )));
         }
     }
-    Ok(first)
+    Ok(())
 }
 
 struct Report<'a> {

@@ -140,6 +140,24 @@ impl Session {
         streams.if_all_listed()
     }
 
+    /// Whether there is neither a configuration nor a checkpoint to tell how a table was loaded.
+    pub async fn is_bare_table(&self, target: &TableOrStream) -> Result<bool> {
+        let overrides = &target.overrides;
+        let Some(table) = &target.table else {
+            return Ok(false);
+        };
+        if overrides.stream.is_some()
+            || overrides.settings()?.given("checkpoint").is_some()
+            || !config::load(overrides.config.as_deref())?.is_empty()
+        {
+            return Ok(false);
+        }
+        let Ok(checkpoint) = config::default_checkpoint(&self.table_location(table)?) else {
+            return Ok(true);
+        };
+        Ok(self.settings_of_last_run(&checkpoint).await?.is_none())
+    }
+
     /// For commands that need no checkpoint.
     pub async fn table(&self, target: &TableOrStream) -> Result<Table> {
         if let Some(table) = &target.table {

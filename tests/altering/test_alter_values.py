@@ -223,6 +223,7 @@ def test_an_ambiguous_date_stays_rescued_until_its_format_is_given(feed):
         ([], "required"),
         (["--type", ""], "needs a column"),
         (["--type", "a DUBBLE"], "DUBBLE"),
+        (["--type", "a=double"], "such as --type 'qty DOUBLE'"),
         (["--type", "z INT"], "no column `z`"),
         (["--type", "a INT NOT NULL"], "cannot become NOT NULL"),
         (["--type", "_source_file INT"], "fills `_source_file` itself"),

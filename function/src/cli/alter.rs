@@ -11,7 +11,7 @@ use landfall_engine::config::{self, Context, Options};
 use landfall_engine::stream::Stream;
 use landfall_rows::alter::{Action, Change, Counts, Request};
 use landfall_rows::formats::Rename;
-use landfall_rows::schema::ddl;
+use landfall_rows::schema::{Field, ddl};
 use serde_json::{Value, json};
 use tracing::warn;
 
@@ -52,21 +52,25 @@ fn merge(text: &str) -> Result<Rename, String> {
 
 impl AlterArgs {
     fn request(&self, options: &Options) -> Result<Request> {
-        let types = ddl::parse(&self.types.join(", "));
-        let types = types.map_err(|cause| Error::Usage(format!("`--type`: {cause}")))?;
-        if types.is_empty() && !self.types.is_empty() {
-            return Err(Error::Usage(
-                "`--type` needs a column and its type, such as 'qty DOUBLE'".into(),
-            ));
-        }
         Ok(Request {
-            types,
+            types: self.new_types()?,
             merges: self.merges.clone(),
             promotions: self.promotions.clone(),
             drops: self.drops.clone(),
             reading: options.reading.clone(),
             rules: options.rules.clone(),
         })
+    }
+
+    fn new_types(&self) -> Result<Vec<Field>> {
+        const FORM: &str = "`--type` needs a column and its type, such as --type 'qty DOUBLE'";
+        match ddl::parse(&self.types.join(", ")) {
+            Err(cause) => Err(Error::Usage(format!("{FORM}: {cause}"))),
+            Ok(types) if types.is_empty() && !self.types.is_empty() => {
+                Err(Error::Usage(FORM.into()))
+            }
+            Ok(types) => Ok(types),
+        }
     }
 
     /// As the table's history shows it.

@@ -266,6 +266,14 @@ def test_doctor_says_when_shared_keys_are_off(patient, proxy):
     assert all("shared keys" in remedy for remedy in found.values()), found
 
 
+def test_doctor_names_the_role_that_a_table_alone_needs_for_its_checkpoint(stack, proxy):
+    table = f"az://{stack.lake.container_name}/orders"
+    with proxy.intercept(lambda *_: storage_error(403, "AuthorizationPermissionMismatch")):
+        [check] = stack.cli("doctor", table, "--json", status=1).json()
+
+    assert "Storage Blob Data" in check["remedy"] and "orders_checkpoint" in check["remedy"]
+
+
 def test_doctor_names_a_missing_container(patient):
     found = remedies(patient, LANDFALL_STREAMS__orders__source="az://absent/orders/")
 

@@ -1,4 +1,4 @@
-"""`run TABLE`, which goes on from the last run, and `--dry-run` of `run` and `adopt`."""
+"""`run TABLE` and `doctor TABLE`, which go on from the last run, and dry runs."""
 
 import json
 import shutil
@@ -86,6 +86,15 @@ def test_with_no_last_run_it_says_what_is_needed_and_makes_nothing(feed, argumen
     feed.fill([1])
     assert "SOURCE and TABLE" in feed.landfall("run", argument, status=USAGE).stderr
     assert list(feed.landfall.cwd.iterdir()) == [feed.source]
+
+
+def test_doctor_takes_a_table_as_run_does(feed, elsewhere):
+    feed.fill([1])
+    assert "SOURCE and TABLE" in feed.landfall("doctor", "table", status=USAGE).stderr
+    feed.run()
+    checks = elsewhere("doctor", "../table", "--json").json()
+    assert checks == feed.landfall("doctor", "in", "table", "--json").json()
+    assert "read 001.json" in [check["detail"] for check in checks]
 
 
 def test_a_relative_destination_that_the_first_release_kept_must_be_given_again(feed):

@@ -27,6 +27,13 @@ def test_each_commands_help_shows_an_example(landfall):
         assert f"landfall {command}" in examples, command
 
 
+@pytest.mark.parametrize("command", ["run", "doctor"])
+def test_the_usage_shows_that_a_lone_argument_is_the_table(landfall, command):
+    shown = landfall(command, "--help").stdout
+    assert f"landfall {command} [OPTIONS] SOURCE TABLE " in shown
+    assert f"landfall {command} [OPTIONS] TABLE " in shown
+
+
 def test_bash_completes_commands_and_flags(landfall):
     script = landfall("completions", "bash").stdout
 

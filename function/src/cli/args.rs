@@ -63,11 +63,11 @@ pub struct TableOrStream {
     pub overrides: Overrides,
 }
 
-/// What `run` runs.
+/// What `run` runs, and `doctor` tries.
 #[derive(Args)]
 pub struct ToRun {
-    /// The folder or URL to load from. Given alone, it is the table: that goes on with the source
-    /// and the options of its last run, and needs only the sign-in again
+    /// The folder or URL to load from. A lone argument is the TABLE, with the source and the
+    /// options of its last run
     pub source: Option<String>,
     /// The Delta table to load into
     #[arg(conflicts_with_all = ["stream", "config"])]
@@ -118,10 +118,23 @@ fn time_or_age(text: &str) -> Result<Millis, String> {
     }
 }
 
+/// For a command that takes [`ToRun`]. Clap's own `[SOURCE] [TABLE]` reads as if a lone argument
+/// were the source.
+fn usage_of_each_form(command: &str) -> String {
+    let forms = [
+        "SOURCE TABLE     from a source to a table",
+        "TABLE            as in the table's last run",
+        "[--stream NAME]  as in the configuration",
+    ];
+    let lines = forms.map(|form| format!("landfall {command} [OPTIONS] {form}"));
+    lines.join("\n       ")
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Load all that is new, and exit
     #[command(
+        override_usage = usage_of_each_form("run"),
         after_help = "Examples:\n  landfall run landing orders -o inferColumnTypes=true\n  landfall run orders --dry-run\n  landfall run --watch --metrics 9090"
     )]
     Run {
@@ -275,8 +288,11 @@ pub enum Command {
         config: Option<PathBuf>,
     },
     /// Check a configuration against real storage
-    #[command(after_help = "Example:\n  landfall doctor az://landing/orders az://lake/orders")]
-    Doctor(SourceAndTable),
+    #[command(
+        override_usage = usage_of_each_form("doctor"),
+        after_help = "Examples:\n  landfall doctor az://landing/orders az://lake/orders\n  landfall doctor az://lake/orders"
+    )]
+    Doctor(ToRun),
     /// List the options of streams and flows
     #[command(after_help = "Examples:\n  landfall options csv\n  landfall options maxFileAge")]
     Options {

@@ -18,7 +18,7 @@ use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode};
 use serde::Serialize;
 
-use super::args::SourceAndTable;
+use super::args::ToRun;
 use super::print::{OfFlow, OfStream};
 use super::{Exit, Session, print};
 
@@ -44,22 +44,17 @@ const QUEUE_CONTRIBUTOR: &str = "Storage Queue Data Contributor";
 const MOST_PAGES: usize = 100;
 
 impl Session {
-    pub(super) async fn doctor(&self, given: SourceAndTable) -> Result<Exit> {
+    pub(super) async fn doctor(&self, given: ToRun) -> Result<Exit> {
         let mut doctor = Doctor {
             session: self,
             kind: Kind::Stream,
             exit: Exit::Done,
         };
-        let streams = match self.streams(&given).await {
+        let streams = match self.streams_to_run(&given).await {
             Ok(streams) => streams,
             Err(error @ Error::Usage(_)) => return Err(error),
             Err(error) => {
-                doctor.report(
-                    "catalog",
-                    "find the volumes and tables",
-                    &Access::Catalog,
-                    Err(error),
-                )?;
+                doctor.report_unresolved(&given, error).await?;
                 return Ok(doctor.exit);
             }
         };
@@ -87,6 +82,20 @@ struct Doctor<'a> {
 }
 
 impl Doctor<'_> {
+    /// Finding the streams asks the catalog and, for a table alone, its checkpoint.
+    async fn report_unresolved(&mut self, given: &ToRun, error: Error) -> Result<()> {
+        let session = self.session;
+        if let (Some(table), None) = (&given.source, &given.table)
+            && let Ok(checkpoint) = session.checkpoint_of(table, &given.overrides)
+            && let Err(error) = session.settings_of_last_run(&checkpoint).await
+        {
+            let access = self.access(&checkpoint, WRITE);
+            return self.report("checkpoint", "read the last options", &access, Err(error));
+        }
+        let check = "find the volumes and tables";
+        self.report("catalog", check, &Access::Catalog, Err(error))
+    }
+
     async fn check_stream(&mut self, stream: &Stream) -> Result<()> {
         let name = stream.name();
         let config = &stream.config;
@@ -258,7 +267,6 @@ impl Doctor<'_> {
         };
         let verdict = Verdict {
             check,
-
             ok,
             detail,
             remedy,

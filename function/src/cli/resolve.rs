@@ -113,7 +113,7 @@ impl Session {
         matches!(last_run, Ok(Some(settings)) if self.points_to(&settings, "source", &source))
     }
 
-    /// `run TABLE`. If it finds no last run, the likeliest mistake is a missing argument.
+    /// `run TABLE` or `doctor TABLE`. If it finds no last run, the likeliest mistake is a missing argument.
     async fn streams_to_go_on(&self, table: &str, overrides: &Overrides) -> Result<Streams> {
         if let Some(streams) = self.configured_streams_of(table, overrides).await? {
             return Ok(streams);
@@ -227,7 +227,7 @@ impl Session {
         checkpoint.map(|text| self.location(text)).transpose()
     }
 
-    fn checkpoint_of(&self, table: &str, overrides: &Overrides) -> Result<Location> {
+    pub fn checkpoint_of(&self, table: &str, overrides: &Overrides) -> Result<Location> {
         match self.given_checkpoint(overrides)? {
             Some(checkpoint) => Ok(checkpoint),
             None => config::default_checkpoint(&self.table_location(table)?),
@@ -293,7 +293,7 @@ impl Session {
     }
 
     /// None if there is no checkpoint.
-    async fn settings_of_last_run(&self, checkpoint: &Location) -> Result<Option<Settings>> {
+    pub async fn settings_of_last_run(&self, checkpoint: &Location) -> Result<Option<Settings>> {
         let folder = self.storage.resolve(checkpoint).await?;
         let stored = Checkpoint::new(&self.storage.place(&folder)?, Kind::Stream)?;
         let Some(mut settings) = stored.last_settings().await? else {

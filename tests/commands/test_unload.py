@@ -61,7 +61,7 @@ def test_a_dry_run_names_the_files_and_a_second_unload_changes_nothing(feed):
     assert feed.ids() == [0, 3]
 
 
-@pytest.mark.parametrize("glob", [[], [""], ["/"], ["nothing*"], ["*/in/*"]])
+@pytest.mark.parametrize("glob", [[], [""], ["/"], ["nothing*"], ["*/in/*"], ["in"], ["in//"]])
 def test_a_glob_that_names_no_file_below_the_source_is_refused(feed, glob):
     feed.ask("unload", *glob, status=USAGE)
     assert feed.ids() == [0, 1, 2, 3]
@@ -279,6 +279,45 @@ def test_a_full_path_names_files_too(feed, glob):
     feed.ask("unload", "test")
     feed.ask("reload", glob.format(source=feed.source))
     assert feed.ids() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("glob", ["in/test/a.json", "./in/*/a.*", "link/test/a.json"])
+def test_a_path_from_the_current_folder_names_files_too(feed, glob):
+    (feed.landfall.cwd / "link").symlink_to(feed.source)
+    assert set(by_name(feed.ask("files", "--path", glob))) == {"a.json"}
+    feed.ask("unload", glob)
+    assert feed.ids() == [0, 3]
+    feed.ask("reload", glob)
+    assert feed.ids() == [0, 1, 2, 3]
+
+
+def test_a_folder_in_the_source_comes_before_the_source_of_the_same_name(feed):
+    feed.write("in/a.json", records(4))
+    feed.run()
+    feed.ask("unload", "in/*")
+    assert feed.ids() == [0, 1, 2, 3]
+    feed.ask("unload", "./in/good.json")
+    assert feed.ids() == [1, 2, 3]
+
+
+def test_a_url_names_a_file_in_any_of_its_spellings(stack, read_table):
+    uploads = Uploads(stack, read_table, useManagedFileEvents="false")
+    uploads.add("a.json", "b.json")
+    stack.cli("run")
+    url = f"az://{stack.landing.container_name}/{uploads.blob('b.json')}"
+    stack.cli("unload", uploads.table, url)
+    uploads.audit(without=["b.json"])
+
+
+def test_files_does_not_match_a_glob_against_the_folders_above_the_source(feed):
+    assert feed.ask("files", "--path", "*/in/*") == []
+    assert len(feed.ask("files", "--path", feed.source.parent / "*/a.json")) == 1
+
+
+def test_a_retry_that_matches_nothing_names_its_glob(feed):
+    feed.write("broken.json", BROKEN)
+    feed.run(status=QUARANTINED)
+    assert "that matches `other*`" in feed.landfall("retry", feed.table, "other*").stdout
 
 
 @pytest.mark.parametrize("ending", [".json", "/x.json"])

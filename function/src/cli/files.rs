@@ -8,44 +8,63 @@ use landfall_base::time::{self, Millis};
 use landfall_engine::checkpoint::{Archive, FileRecord};
 use landfall_engine::discovery::Selector;
 use landfall_engine::folders;
+use landfall_engine::stream::Stream;
 use serde_json::{Value, json};
 
 use super::args::{CommitTimes, FileFilter, TableOrStream};
+use super::glob::is_whole;
 use super::print::{self, OfStream};
 use super::{Exit, Session};
 
 impl Session {
     pub(super) async fn files(&self, target: TableOrStream, filter: FileFilter) -> Result<Exit> {
-        let glob = filter.path.as_deref().map(Selector::glob).transpose()?;
+        if let Some(glob) = &filter.path {
+            // A wrong glob is refused before anything is printed.
+            Selector::glob(glob)?;
+        }
         let streams = self.streams_of(&target).await?;
         streams.check_has_streams()?;
-        let streams = streams.chosen;
         if !self.json {
             print_columns(["state", "rows", "rescued", "size", "committed", "path"]);
         }
-        for stream in &streams {
-            let print_if_wanted = |path: String, record: FileRecord| {
-                let relative = stream.source.selector.relative(&path).unwrap_or(&path);
-                let path_matches = glob
-                    .as_ref()
-                    .is_none_or(|glob| glob.is_match(relative) || glob.is_match(&path));
-                if !path_matches || !filter.matches_state_and_time(&record) {
-                    return Ok(());
-                }
-                if self.json {
-                    return print::json(&OfStream {
-                        stream: stream.name(),
-                        fields: file_json(&path, &record),
-                    });
-                }
-                // Only the whole path tells the files of several sources apart.
-                let shown_path = if streams.len() > 1 { &path } else { relative };
-                print_file(shown_path, &record);
-                Ok(())
-            };
-            folders::each_record(stream, print_if_wanted).await?;
+        // Only the whole path tells the files of several sources apart.
+        let shows_whole_path = streams.chosen.len() > 1;
+        for stream in &streams.chosen {
+            self.print_files(stream, &filter, shows_whole_path).await?;
         }
         Ok(Exit::Done)
+    }
+
+    async fn print_files(
+        &self,
+        stream: &Stream,
+        filter: &FileFilter,
+        shows_whole_path: bool,
+    ) -> Result<()> {
+        let pattern = match &filter.path {
+            Some(glob) => Some(self.glob_below_source(stream, glob).await?),
+            None => None,
+        };
+        // Held against the source's own location, `*2026*` could choose every file.
+        let matches_whole_path = pattern.is_some_and(is_whole);
+        let glob = pattern.map(Selector::glob).transpose()?;
+        let print_if_wanted = |path: String, record: FileRecord| {
+            let relative = stream.source.selector.relative(&path).unwrap_or(&path);
+            let matched = if matches_whole_path { &path } else { relative };
+            let path_matches = glob.as_ref().is_none_or(|glob| glob.is_match(matched));
+            if !path_matches || !filter.matches_state_and_time(&record) {
+                return Ok(());
+            }
+            if self.json {
+                return print::json(&OfStream {
+                    stream: stream.name(),
+                    fields: file_json(&path, &record),
+                });
+            }
+            print_file(if shows_whole_path { &path } else { relative }, &record);
+            Ok(())
+        };
+        folders::each_record(stream, print_if_wanted).await
     }
 }
 

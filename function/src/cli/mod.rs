@@ -10,6 +10,7 @@ mod dry_run;
 mod explain;
 mod files;
 mod flow_text;
+mod glob;
 mod head;
 mod metrics;
 mod monitor;

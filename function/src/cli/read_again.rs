@@ -44,10 +44,13 @@ impl Session {
         intent: Intent,
         committed: Option<Range<Millis>>,
     ) -> Result<Exit> {
-        let glob = given.glob.as_deref();
         let streams = self.streams_of(&given.target).await?;
         let stream = streams.only()?;
         let source = &stream.config.source;
+        let glob = match &given.glob {
+            Some(glob) => Some(self.glob_below_source(stream, glob).await?),
+            None => None,
+        };
 
         let in_time = committed
             .as_ref()
@@ -61,8 +64,10 @@ impl Session {
             )));
         }
         if files == 0 && !self.json {
+            let matching = glob.map(|glob| format!(" that matches `{glob}`"));
+            let matching = matching.unwrap_or_default();
             print::line(format!(
-                "{}: no quarantined file below {source} to retry. For an earlier source, add `-o source=...`",
+                "{}: no quarantined file below {source}{matching} to retry. For an earlier source, add `-o source=...`",
                 stream.name()
             ));
             return Ok(Exit::Done);

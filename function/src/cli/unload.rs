@@ -24,13 +24,15 @@ impl Session {
     pub(super) async fn unload(&self, mut given: FilesToReadAgain) -> Result<Exit> {
         let Some(glob) = given.target.own_argument(given.glob) else {
             return Err(Error::Usage(
-                "`unload` needs a glob of the files to take out".into(),
+                "`unload` needs a table or --stream, and then a glob of the files to take out"
+                    .into(),
             ));
         };
         let streams = self.streams_of(&given.target).await?;
         let stream = streams.only()?;
 
-        let unload = stream.unload(&glob)?;
+        let glob = self.glob_below_source(stream, &glob).await?;
+        let unload = stream.unload(glob)?;
         let matches = unload.check().await?;
         if matches.to_unload + matches.unloaded_already == 0 {
             return Err(Error::Usage(format!(

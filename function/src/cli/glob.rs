@@ -1,0 +1,58 @@
+//! The glob by which `files`, `retry`, `reload` and `unload` name a stream's files.
+
+use landfall_base::error::Result;
+use landfall_engine::checkpoint::FileRecord;
+use landfall_engine::folders;
+use landfall_engine::stream::Stream;
+
+use super::Session;
+
+impl Session {
+    /// The glob without the source, if it begins with any spelling of that: `in/*.csv` is `*.csv`
+    /// for the source `in`. If the source has a known folder `in` of its own, that one is meant.
+    pub(super) async fn glob_below_source<'a>(
+        &self,
+        stream: &Stream,
+        glob: &'a str,
+    ) -> Result<&'a str> {
+        let Some((source, rest)) = self.split_after_source(stream, glob) else {
+            return Ok(glob);
+        };
+        if !is_whole(source) && has_known_folder(stream, source).await? {
+            return Ok(glob);
+        }
+        Ok(rest)
+    }
+
+    /// None also for the source itself, so that only a pattern can name all of its files.
+    fn split_after_source<'a>(&self, stream: &Stream, glob: &'a str) -> Option<(&'a str, &'a str)> {
+        for (slash, _) in glob.match_indices('/') {
+            let (start, rest) = glob.split_at(slash);
+            let Ok(folder) = self.location(start) else {
+                continue;
+            };
+            let folder = self.storage.resolved(&folder).unwrap_or(folder);
+            let rest = rest.trim_start_matches('/');
+            if folder == stream.config.source && !rest.is_empty() {
+                return Some((start, rest));
+            }
+        }
+        None
+    }
+}
+
+/// Whether it is a full path or a URL.
+pub fn is_whole(glob: &str) -> bool {
+    glob.starts_with('/') || glob.contains("://")
+}
+
+async fn has_known_folder(stream: &Stream, relative: &str) -> Result<bool> {
+    let folder = stream.config.source.file(&format!("{relative}/"));
+    let mut is_found = false;
+    let look_at = |path: String, _: FileRecord| {
+        is_found |= path.starts_with(&folder);
+        Ok(())
+    };
+    folders::each_record(stream, look_at).await?;
+    Ok(is_found)
+}

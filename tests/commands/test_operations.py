@@ -250,8 +250,9 @@ def test_an_option_given_to_one_retry_does_not_carry_over(feed):
     feed.write("a.json", records(1) + "{malformed\n")
     feed.write("b.json", records(2) + "{malformed\n")
     feed.run(status=3, mode="FAILFAST")
-    feed.ask("retry", "a.json", mode="DROPMALFORMED")
-    feed.ask("retry", status=3)
+    said = feed.landfall("retry", feed.table, "a.json", "-o", "mode=DROPMALFORMED").stderr
+    assert "this command alone has the given `mode`" in said and "landfall run TABLE" in said
+    assert "this command alone" not in feed.landfall("retry", feed.table, status=3).stderr
     assert feed.ids() == [1]
 
 

@@ -5,10 +5,11 @@ use std::ops::Range;
 use landfall_base::error::{Error, Result};
 use landfall_base::time::{self, Millis};
 use landfall_engine::checkpoint::{FileRecord, FileState};
+use landfall_engine::config::{Kind, catalog};
 use landfall_engine::stream::{Intent, Report, Stream};
-use tracing::error;
+use tracing::{error, info};
 
-use super::args::{CommitTimes, FilesToReadAgain};
+use super::args::{CommitTimes, FilesToReadAgain, Overrides};
 use super::files::file_json;
 use super::print::{self, OfStream, count};
 use super::{Exit, Session};
@@ -79,6 +80,9 @@ impl Session {
             return Ok(Exit::Done);
         }
 
+        if files > 0 {
+            announce_options_not_kept(stream, &given.target.overrides, streams.configured);
+        }
         let result = read_again.run().await.and_then(check_all_changed);
         if let Err(error) = &result {
             error!(event = "failed", stream = stream.name(), %error, "{error}");
@@ -110,6 +114,33 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// An option that mends these files is likely to be needed for the next ones too.
+fn announce_options_not_kept(stream: &Stream, overrides: &Overrides, is_configured: bool) {
+    let mut names = Vec::new();
+    for option in &overrides.options {
+        if let Some((name, _)) = option.split_once('=')
+            && let Ok(name) = catalog::canonical(name, Kind::Stream)
+            && !matches!(name.as_str(), "source" | "table" | "checkpoint")
+        {
+            names.push(name);
+        }
+    }
+    if names.is_empty() {
+        return;
+    }
+    let remedy = if is_configured {
+        "set it in the configuration"
+    } else {
+        "give it to `landfall run TABLE`"
+    };
+    info!(
+        event = "options_not_kept",
+        stream = stream.name(),
+        "this command alone has the given `{}`. To keep an option for later files, {remedy}",
+        names.join("`, `")
+    );
 }
 
 fn check_all_changed(report: Report) -> Result<()> {

@@ -229,6 +229,14 @@ def test_a_run_that_lacks_an_option_of_the_last_is_warned(feed):
     assert "the last run had `timeZone=Europe/Oslo`, and" in warning
 
 
+def test_inferring_types_once_columns_exist_leads_to_alter(feed):
+    feed.fill([1])
+    feed.run()
+    [warning] = warnings_of_run(feed, "schema_warning", inferColumnTypes=True)
+    assert "landfall alter" in warning
+    assert warnings_of_run(feed, "schema_warning", inferColumnTypes=True, timeZone="UTC") == []
+
+
 def test_an_option_without_effect_is_warned_of(feed):
     feed.fill([1])
     options = {"format": "json", "sep": ";", "inferTimestamp": True}

@@ -127,8 +127,17 @@ impl StreamConfig {
         })
     }
 
-    /// Warns if this run lacks a reading or choosing option that the `last` had.
-    pub fn warn_of_forgotten_options(&self, last: &Settings) {
+    /// Warns if this run lacks a reading or choosing option that the `last` had, or is the first to
+    /// infer types.
+    pub fn warn_of_changed_options(&self, last: &Settings) {
+        if self.options.rules.infer_types && !last.differs_from_default("inferColumnTypes") {
+            warn!(
+                event = "schema_warning",
+                stream = self.name,
+                "`inferColumnTypes` is newly set, and holds only for new columns. To change the \
+                 type of one that exists, use `landfall alter TABLE --type 'qty DOUBLE'`"
+            );
+        }
         let forgotten = warnings::forgotten(last, &self.settings);
         if !forgotten.is_empty() {
             warn!(

@@ -174,7 +174,7 @@ impl Finder {
     async fn note_settings(&self) -> Result<()> {
         let note = async || {
             if let Some(last) = self.checkpoint.note_settings(&self.config.settings).await? {
-                self.config.warn_of_forgotten_options(&last);
+                self.config.warn_of_changed_options(&last);
             }
             Result::<()>::Ok(())
         };

@@ -71,6 +71,18 @@ def test_an_option_given_to_run_table_holds_from_then_on(feed):
     assert feed.ids() == [1, 2]
 
 
+def test_an_option_is_taken_back_by_its_default_or_by_a_run_with_the_source(feed):
+    feed.fill([1])
+    feed.run(pathGlobFilter="001*", recursiveFileLookup=False)
+    feed.write("below/001.json", records(2))
+    feed.ask("run", recursiveFileLookup=True)
+    assert feed.ids() == [1, 2]
+    feed.run()
+    feed.fill([3])
+    feed.ask("run")
+    assert feed.ids() == [1, 2, 3]
+
+
 def test_run_table_takes_the_last_source_and_a_checkpoint_that_is_elsewhere(feed):
     for day in "mon", "tue":
         feed.write(f"{day}/a.json", records(1))

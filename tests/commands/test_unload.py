@@ -314,6 +314,13 @@ def test_files_does_not_match_a_glob_against_the_folders_above_the_source(feed):
     assert len(feed.ask("files", "--path", feed.source.parent / "*/a.json")) == 1
 
 
+def test_a_glob_that_begins_with_the_source_lists_no_file_of_an_earlier_one(feed):
+    (feed.landfall.cwd / "later").mkdir()
+    (feed.landfall.cwd / "later/c.json").write_text(records(4))
+    feed.landfall("run", "later", feed.table)
+    assert set(by_name(feed.ask("files", "--path", "later/*"))) == {"c.json"}
+
+
 def test_a_retry_that_matches_nothing_names_its_glob(feed):
     feed.write("broken.json", BROKEN)
     feed.run(status=QUARANTINED)

@@ -47,9 +47,15 @@ impl Session {
         };
         // Held against the source's own location, `*2026*` could choose every file.
         let matches_whole_path = pattern.is_some_and(is_whole);
+        let begins_with_source = pattern != filter.path.as_deref();
         let glob = pattern.map(Selector::glob).transpose()?;
         let print_if_wanted = |path: String, record: FileRecord| {
-            let relative = stream.source.selector.relative(&path).unwrap_or(&path);
+            let relative = match stream.source.selector.relative(&path) {
+                Some(relative) => relative,
+                // It is a file of an earlier source.
+                None if begins_with_source => return Ok(()),
+                None => &path,
+            };
             let matched = if matches_whole_path { &path } else { relative };
             let path_matches = glob.as_ref().is_none_or(|glob| glob.is_match(matched));
             if !path_matches || !filter.matches_state_and_time(&record) {

@@ -293,7 +293,9 @@ def test_a_path_from_the_current_folder_names_files_too(feed, glob):
 
 def test_a_folder_in_the_source_comes_before_the_source_of_the_same_name(feed):
     feed.write("in/a.json", records(4))
+    feed.ask("unload", "in/*", status=USAGE)
     feed.run()
+    shutil.rmtree(feed.source / "in")
     feed.ask("unload", "in/*")
     assert feed.ids() == [0, 1, 2, 3]
     feed.ask("unload", "./in/good.json")

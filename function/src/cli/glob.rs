@@ -1,5 +1,7 @@
 //! The glob by which `files`, `retry`, `reload` and `unload` name a stream's files.
 
+use std::path::Path;
+
 use landfall_base::error::Result;
 use landfall_engine::checkpoint::FileRecord;
 use landfall_engine::folders;
@@ -9,7 +11,7 @@ use super::Session;
 
 impl Session {
     /// The glob without the source, if it begins with any spelling of that: `in/*.csv` is `*.csv`
-    /// for the source `in`. If the source has a known folder `in` of its own, that one is meant.
+    /// for the source `in`. If the source has a folder `in` of its own, that one is meant.
     pub(super) async fn glob_below_source<'a>(
         &self,
         stream: &Stream,
@@ -18,7 +20,7 @@ impl Session {
         let Some((source, rest)) = self.split_after_source(stream, glob) else {
             return Ok(glob);
         };
-        if !is_whole(source) && has_known_folder(stream, source).await? {
+        if has_folder(stream, source).await? {
             return Ok(glob);
         }
         Ok(rest)
@@ -46,11 +48,18 @@ pub fn is_whole(glob: &str) -> bool {
     glob.starts_with('/') || glob.contains("://")
 }
 
-async fn has_known_folder(stream: &Stream, relative: &str) -> Result<bool> {
-    let folder = stream.config.source.file(&format!("{relative}/"));
+/// Whether the source has a folder at this path, or the checkpoint has files that were in one.
+async fn has_folder(stream: &Stream, path: &str) -> Result<bool> {
+    if is_whole(path) || path.split('/').any(|step| matches!(step, "." | "..")) {
+        return Ok(false);
+    }
+    let folder = stream.config.source.file(&format!("{path}/"));
+    if Path::new(&folder).is_dir() {
+        return Ok(true);
+    }
     let mut is_found = false;
-    let look_at = |path: String, _: FileRecord| {
-        is_found |= path.starts_with(&folder);
+    let look_at = |file: String, _: FileRecord| {
+        is_found |= file.starts_with(&folder);
         Ok(())
     };
     folders::each_record(stream, look_at).await?;

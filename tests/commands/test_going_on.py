@@ -122,6 +122,23 @@ def test_a_relative_destination_that_the_first_release_kept_must_be_given_again(
     feed.ask("run")
 
 
+def test_run_table_does_not_clean_files_that_another_configured_stream_needs(landfall, elsewhere):
+    lake = Lake(landfall)
+    lake.stream(**MOVING)
+    lake.stream("copy", source="in/raw")
+    lake.put_orders(range(5))
+    lake.run_all()
+    lake.put_orders(range(5, 10))
+    refusal = elsewhere("run", "../raw", status=USAGE).stderr
+    assert "`copy`" in refusal and "--config" in refusal
+    assert (landfall.cwd / "in/raw/005.json").exists()
+    elsewhere("run", "../copy")
+
+    lake.stream("copy")
+    lake.run_all("raw")
+    elsewhere("run", "../raw")
+
+
 def test_run_table_prefers_the_configuration_and_goes_on_with_a_flow_too(landfall, elsewhere):
     lake = Lake(landfall)
     lake.stream()

@@ -128,7 +128,22 @@ impl Session {
             )));
         };
         check_destination_is_known(&settings, overrides)?;
+        self.check_has_no_dependants(table, &checkpoint).await?;
         self.open_unconfigured(table, settings, overrides).await
+    }
+
+    /// Only a configuration tells a stream which files and notifications others still need.
+    async fn check_has_no_dependants(&self, table: &str, checkpoint: &Location) -> Result<()> {
+        let dependants = self.stored(checkpoint).await?.last_dependants().await?;
+        if dependants.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "the stream of `{table}` last ran beside `{}`, whose files it cleans or whose queue it \
+             shares. Alone it could take what they have yet to load: give their configuration with \
+             --config",
+            dependants.join("`, `")
+        )))
     }
 
     /// The streams of a table, or else the configured streams.
@@ -292,11 +307,14 @@ impl Session {
         self.location(text).is_ok_and(|found| found == *wanted)
     }
 
+    async fn stored(&self, checkpoint: &Location) -> Result<Checkpoint> {
+        let folder = self.storage.resolve(checkpoint).await?;
+        Checkpoint::new(&self.storage.place(&folder)?, Kind::Stream)
+    }
+
     /// None if there is no checkpoint.
     pub async fn settings_of_last_run(&self, checkpoint: &Location) -> Result<Option<Settings>> {
-        let folder = self.storage.resolve(checkpoint).await?;
-        let stored = Checkpoint::new(&self.storage.place(&folder)?, Kind::Stream)?;
-        let Some(mut settings) = stored.last_settings().await? else {
+        let Some(mut settings) = self.stored(checkpoint).await?.last_settings().await? else {
             return Ok(None);
         };
         settings.set("checkpoint", &checkpoint.to_string())?;

@@ -45,6 +45,7 @@ const METADATA: &str = "metadata";
 const OFFSETS: &str = "offsets";
 const COMMITS: &str = "commits";
 const SETTINGS_NOTE: &str = "settings";
+const DEPENDANTS_NOTE: &str = "dependants";
 
 #[derive(Clone)]
 pub struct Checkpoint {
@@ -236,6 +237,18 @@ impl Checkpoint {
             self.write_note(SETTINGS_NOTE, settings).await?;
         }
         Ok(replaced)
+    }
+
+    /// The [dependants](crate::config::StreamConfig::dependants) that the stream last ran with.
+    pub async fn last_dependants(&self) -> Result<Vec<String>> {
+        Ok(self.note(DEPENDANTS_NOTE).await?.unwrap_or_default())
+    }
+
+    pub(crate) async fn note_dependants(&self, names: &[String]) -> Result<()> {
+        if self.last_dependants().await? != names {
+            self.write_note(DEPENDANTS_NOTE, &names).await?;
+        }
+        Ok(())
     }
 
     /// A note is a small file under `progress/`. Losing one never loses or repeats a file.

@@ -102,8 +102,7 @@ fn check_room_for_folders(
         }
     }
     for other in streams.iter().filter(|other| other.name != whole.name) {
-        let cleans = other.options.clean_source != CleanSource::Off;
-        if cleans && other.source.overlaps(&whole.source) {
+        if other.cleans_its_source() && other.source.overlaps(&whole.source) {
             return Err(format!(
                 "`{}` would clean the files of a new folder before this stream has found it. Keep \
                  their sources apart",

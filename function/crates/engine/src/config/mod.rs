@@ -82,6 +82,9 @@ pub struct StreamConfig {
     /// As given, but with the source and `cleanSource.moveDestination` in full, so that they mean
     /// the same from any folder.
     pub settings: Settings,
+    /// The names of the other streams of its configuration whose files it could clean, or whose
+    /// notifications it could take, if it ran without knowing of them.
+    pub dependants: Vec<String>,
 }
 
 impl StreamConfig {
@@ -124,7 +127,34 @@ impl StreamConfig {
             checkpoint,
             options,
             settings,
+            dependants: Vec::new(),
         })
+    }
+
+    fn cleans_its_source(&self) -> bool {
+        self.options.clean_source != CleanSource::Off
+    }
+
+    fn names_a_queue(&self) -> bool {
+        matches!(self.options.discovery, Discovery::Notifications(Some(_)))
+    }
+
+    /// Whether it has an option by which it could have `dependants`.
+    pub(crate) fn may_have_dependants(&self) -> bool {
+        self.cleans_its_source() || self.names_a_queue()
+    }
+
+    fn dependants_among(&self, streams: &[Self]) -> Vec<String> {
+        let mut names = Vec::new();
+        for other in streams.iter().filter(|other| other.name != self.name) {
+            let cleans_its_files = self.cleans_its_source() && self.source.overlaps(&other.source);
+            let shares_a_queue =
+                self.names_a_queue() && self.options.discovery == other.options.discovery;
+            if cleans_its_files || shares_a_queue {
+                names.push(other.name.clone());
+            }
+        }
+        names
     }
 
     /// Warns if this run lacks a reading or choosing option that the `last` had, or is the first to
@@ -231,11 +261,14 @@ impl Configs {
         Self::checked(streams, flows)
     }
 
-    pub fn checked(streams: Vec<StreamConfig>, flows: Vec<FlowConfig>) -> Result<Self> {
+    pub fn checked(mut streams: Vec<StreamConfig>, flows: Vec<FlowConfig>) -> Result<Self> {
         let flows = graph::in_order(flows)?;
         layout::check(&streams, &flows)?;
         graph::check_keyed(&streams, &flows)?;
         graph::check_origins(&streams, &flows)?;
+        for index in 0..streams.len() {
+            streams[index].dependants = streams[index].dependants_among(&streams);
+        }
         Ok(Self { streams, flows })
     }
 }

@@ -110,6 +110,11 @@ impl Finder {
             let listed = self.list(&plan, has_begun, &mut progress, trigger, &deadline);
             report.add(listed.await?);
         }
+        // The metadata of a stream that has just begun has its options, but not these.
+        let dependants = &self.config.dependants;
+        if !has_begun && report.batches > 0 && !dependants.is_empty() {
+            self.checkpoint.note_dependants(dependants).await?;
+        }
 
         let is_complete =
             reached_end && progress.unfinished_listing.is_none() && report.unfinished.is_empty();
@@ -173,8 +178,13 @@ impl Finder {
     /// last run had and this one lacks.
     async fn note_settings(&self) -> Result<()> {
         let note = async || {
-            if let Some(last) = self.checkpoint.note_settings(&self.config.settings).await? {
-                self.config.warn_of_changed_options(&last);
+            let config = &self.config;
+            let replaced = self.checkpoint.note_settings(&config.settings).await?;
+            if let Some(last) = &replaced {
+                config.warn_of_changed_options(last);
+            }
+            if config.may_have_dependants() || replaced.is_some() {
+                self.checkpoint.note_dependants(&config.dependants).await?;
             }
             Result::<()>::Ok(())
         };

@@ -32,9 +32,13 @@ impl Overrides {
     /// Those of them that this `kind` has. One that no `chosen` kind has is refused.
     fn settings_for(&self, kind: Kind, chosen: &[Kind]) -> Result<Settings> {
         let mut settings = Settings::default();
-        for option in &self.options {
+        for (index, option) in self.options.iter().enumerate() {
             let Some((name, value)) = option.split_once('=') else {
-                return Err(Error::Usage(format!("`-o {option}` must be KEY=VALUE")));
+                // The text is not quoted, since it may be a secret that has lost its name.
+                return Err(Error::Usage(format!(
+                    "each `-o` must be KEY=VALUE, and number {} has no `=`",
+                    index + 1
+                )));
             };
             let is_known_to = |kind: &Kind| config::catalog::canonical(name, *kind).is_ok();
             if is_known_to(&kind) || !chosen.iter().any(is_known_to) {
@@ -419,5 +423,22 @@ fn check_destination_is_known(last_run: &Settings, overrides: &Overrides) -> Res
             )))
         }
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_without_a_value_is_named_by_its_place_and_not_quoted() {
+        let overrides = Overrides {
+            options: vec!["header=true".into(), "hunter2".into()],
+            ..Overrides::default()
+        };
+        assert_eq!(
+            overrides.settings().unwrap_err().to_string(),
+            "each `-o` must be KEY=VALUE, and number 2 has no `=`"
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clap::{ArgGroup, Args};
 use landfall_base::error::{Error, Result};
-use landfall_base::text::number;
+use landfall_base::text::{number, shell_word};
 use landfall_delta::Table;
 use landfall_engine::alter::{self, Altered};
 use landfall_engine::config::{self, Context, Options};
@@ -133,7 +133,7 @@ fn loading_stream(streams: &Streams) -> Result<&Arc<Stream>> {
             Some(flow) => format!(
                 "a flow's query decides its table's columns. Edit that, and run `landfall rebuild \
                  --flow {}`",
-                flow.name()
+                shell_word(flow.name())
             ),
             None => "the stream has no table yet".into(),
         }));
@@ -252,7 +252,8 @@ impl Report<'_> {
         let must = if self.is_dry_run { "would" } else { "will" };
         for flow in &self.flows_to_rebuild {
             print::line(format!(
-                "the flow `{flow}` reads this table, and {must} need `landfall rebuild --flow {flow}`"
+                "the flow `{flow}` reads this table, and {must} need `landfall rebuild --flow {}`",
+                shell_word(flow)
             ));
         }
     }

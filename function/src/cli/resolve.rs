@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use landfall_base::error::{Error, Result};
+use landfall_base::text::shell_word;
 use landfall_delta::Table;
 use landfall_engine::checkpoint::Checkpoint;
 use landfall_engine::config::{self, Configs, Configuration, Kind, Settings, StreamConfig};
@@ -407,7 +408,8 @@ fn check_is_no_name(table: &str, overrides: &Overrides) -> Result<(), String> {
         return Ok(());
     };
     Err(format!(
-        "there is no Delta table at `{table}`. For the {kind} of that name, give `--{kind} {table}`"
+        "there is no Delta table at `{table}`. For the {kind} of that name, give `--{kind} {}`",
+        shell_word(table)
     ))
 }
 

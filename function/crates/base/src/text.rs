@@ -17,6 +17,15 @@ pub fn number(number: u64) -> impl std::fmt::Display {
     indicatif::HumanCount(number)
 }
 
+/// `text` as one argument of a command that a message suggests. It is quoted only if it must be.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_-./".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.into();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// The known name that `given` is most likely a slip for, in any letter case. It is None unless one
 /// differs in at most a third of its letters, or else begins or ends with the whole of the other.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -72,7 +81,16 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 
 #[cfg(test)]
 mod tests {
-    use super::nearest;
+    use super::{nearest, shell_word};
+
+    #[test]
+    fn a_word_is_quoted_only_if_a_shell_would_change_it() {
+        assert_eq!(shell_word("db.sales_2-b"), "db.sales_2-b");
+        assert_eq!(shell_word("daily sales"), "'daily sales'");
+        assert_eq!(shell_word("$a;b"), "'$a;b'");
+        assert_eq!(shell_word("it's"), r"'it'\''s'");
+        assert_eq!(shell_word(""), "''");
+    }
 
     #[test]
     fn a_slip_or_a_part_is_near_and_another_word_is_not() {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use landfall_base::text::{count, number};
+use landfall_base::text::{count, number, shell_word};
 use tracing::{info, warn};
 
 use super::Flow;
@@ -71,7 +71,7 @@ impl Flow {
                 "the first load takes several batches, and the table does not keep `_ingested_at`, so \
                  of two rows with one key and one sequence the later may not win. If there are such \
                  rows, run `landfall rebuild --flow {}` afterwards",
-                self.name()
+                shell_word(self.name())
             );
         }
     }
@@ -100,7 +100,7 @@ impl Flow {
             "the source has replaced the rows of {}, such as {first}. Any new rows are applied, but \
              any {what_stays}. To mend that, run `landfall rebuild --flow {}`",
             count(portion.replaced.len() as u64, "file"),
-            self.name()
+            shell_word(self.name())
         );
     }
 }

@@ -2,6 +2,7 @@
 
 use chrono::DateTime;
 use landfall_base::error::{Error, Result};
+use landfall_base::text::shell_word;
 use landfall_delta::Snapshot;
 use landfall_rows::schema::Schema;
 use landfall_sql::TableName;
@@ -109,7 +110,7 @@ impl Flow {
         if view.metadata().adopted && view.summary().flow.is_none() {
             return Err(Error::Stop(format!(
                 "its checkpoint was made anew, and `landfall rebuild --flow {}` has yet to finish",
-                self.name()
+                shell_word(self.name())
             )));
         }
         Ok(Some(Standing {
@@ -180,7 +181,7 @@ impl Flow {
                     "the source {} is another table than the one that the flow has read. Correct \
                      `from`, or run `landfall rebuild --flow {}`",
                     self.config.source,
-                    self.name()
+                    shell_word(self.name())
                 )));
             }
         };
@@ -205,7 +206,7 @@ impl Flow {
         Err(Error::Stop(format!(
             "its table was written with another `write`, `keys` or `sequenceBy`, or `exceptColumns` \
              has gained or lost the sequence. Change that back, or run `landfall rebuild --flow {}`",
-            self.name()
+            shell_word(self.name())
         )))
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use landfall_base::error::{Error, Result};
+use landfall_base::text::shell_word;
 use landfall_delta::Snapshot;
 use landfall_rows::schema::{SOURCE_FILE, Scalar, Schema, assign, fold};
 use landfall_sql::{Condition, FlowQuery, Refusal, Table};
@@ -70,7 +71,7 @@ impl Plan {
             Error::Stop(format!(
                 "the query does not fit the table: {cause}. Correct that, or run \
                  `landfall rebuild --flow {}`",
-                config.name
+                shell_word(&config.name)
             ))
         };
         let schema = assign::grown(table, self.shape.columns.fields()).map_err(stop)?;

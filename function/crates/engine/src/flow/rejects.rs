@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{AsArray, RecordBatch};
 use landfall_base::error::{Error, Result};
+use landfall_base::text::shell_word;
 use landfall_delta::{Commit, NewRows, Properties, Snapshot, Table, Verdict};
 use landfall_rows::schema::{SOURCE_FILE, assign};
 use parking_lot::Mutex;
@@ -303,7 +304,8 @@ impl Rejects {
                 return Err(Error::Stop(format!(
                     "the rejects of batch {} were deleted from {location} before their commit \
                      ({absent} is gone). Run `landfall rebuild --flow {}`",
-                    due.batch, self.flow
+                    due.batch,
+                    shell_word(&self.flow)
                 )));
             }
             _ => warn!(

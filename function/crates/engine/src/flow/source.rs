@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::TryStreamExt;
 use landfall_base::error::{Error, Result};
+use landfall_base::text::shell_word;
 use landfall_base::time::Millis;
 use landfall_delta::{Change, Changed, Snapshot, Table, TableFile};
 use parking_lot::Mutex;
@@ -111,7 +112,8 @@ impl Portion {
         Err(Error::Stop(format!(
             "version {altered} of the source {} (ALTER) changed the columns of rows that the flow \
              had yet to read. Run `landfall rebuild --flow {}`",
-            config.source, config.name
+            config.source,
+            shell_word(&config.name)
         )))
     }
 
@@ -185,7 +187,10 @@ impl Portion {
                 return Err(Error::Stop(format!(
                     "version {} of the source {} ({}) changed or deleted rows. To take that in, run \
                      `landfall rebuild --flow {}`. To pass over it, set `skipChangeCommits`",
-                    change.version, config.source, change.operation, config.name
+                    change.version,
+                    config.source,
+                    change.operation,
+                    shell_word(&config.name)
                 )));
             }
         }
@@ -240,6 +245,7 @@ pub(super) fn unread_is_gone(config: &FlowConfig, what: String) -> Error {
     Error::Stop(format!(
         "the source {} has lost data that the flow had yet to read: {what}. Restore it, or run \
          `landfall rebuild --flow {}`",
-        config.source, config.name
+        config.source,
+        shell_word(&config.name)
     ))
 }

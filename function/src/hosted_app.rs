@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use landfall_base::error::{Error, Result};
 use landfall_engine::app::{App, AppSettings, FedBy, Pace};
-use landfall_engine::config::{self, Configs};
+use landfall_engine::config::{self, Configs, Process};
 use landfall_engine::folders::Opened;
 use landfall_engine::stream::Stream;
 use landfall_storage::Storage;
@@ -58,14 +58,13 @@ pub fn log_failed_invocation(error: &Error) {
 async fn configure(usual_pace: Pace) -> Result<App> {
     let storage = Arc::new(Storage::from_environment()?);
     let settings = AppSettings::from_environment()?;
-    let in_app = true;
     let configuration = config::load(None)?;
     if configuration.is_empty() {
         return Err(Error::Usage(
             "no stream is configured: set LANDFALL_CONFIG, or LANDFALL_STREAMS__<name>__source and __table".into(),
         ));
     }
-    let configs = Configs::new(configuration, in_app, storage.account())?;
+    let configs = Configs::new(configuration, Process::App, storage.account())?;
     let configs = configs.resolve(&storage).await?;
     for config in &configs.streams {
         config.announce_unneeded_options();
@@ -74,7 +73,7 @@ async fn configure(usual_pace: Pace) -> Result<App> {
         streams,
         folders,
         flows,
-    } = Opened::new(configs, &storage, in_app)?;
+    } = Opened::new(configs, &storage, Process::App)?;
     let pace = |stream: &Stream, fed_by| pace(stream, fed_by, usual_pace);
     App::new(&streams, &folders, flows, pace, &storage, &settings)
 }

@@ -6,7 +6,9 @@ use landfall_base::error::{Error, Result};
 use landfall_base::text::shell_word;
 use landfall_delta::Table;
 use landfall_engine::checkpoint::Checkpoint;
-use landfall_engine::config::{self, Configs, Configuration, Kind, Settings, StreamConfig};
+use landfall_engine::config::{
+    self, Configs, Configuration, Kind, Process, Settings, StreamConfig,
+};
 use landfall_storage::{Container, Location};
 
 use super::Session;
@@ -355,8 +357,7 @@ impl Session {
                 }
             }
         }
-        let in_app = false;
-        let configs = Configs::new(configuration, in_app, self.storage.account())?;
+        let configs = Configs::new(configuration, Process::Command, self.storage.account())?;
         let configured = true;
         Streams::open(configs, &self.storage, chosen_names, configured).await
     }
@@ -383,7 +384,7 @@ impl Session {
         }
         settings.overlay(&overrides.settings()?);
         let context = config::Context {
-            in_app: false,
+            process: Process::Command,
             streams: 1,
             account: self.storage.account().map(String::from),
         };

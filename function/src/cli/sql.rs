@@ -5,7 +5,7 @@ use std::path::Path;
 
 use arrow::array::RecordBatch;
 use landfall_base::error::Result;
-use landfall_engine::config::{self, Configs};
+use landfall_engine::config::{self, Configs, Process};
 use landfall_engine::flow::{Named, ask};
 
 use super::print::{self, RowTable};
@@ -33,8 +33,11 @@ impl Session {
     }
 
     fn named_tables(&self, config: Option<&Path>) -> Result<BTreeMap<String, Named>> {
-        let in_app = false;
-        let configs = Configs::new(config::load(config)?, in_app, self.storage.account())?;
+        let configs = Configs::new(
+            config::load(config)?,
+            Process::Command,
+            self.storage.account(),
+        )?;
         let mut named = BTreeMap::new();
         for stream in configs.streams {
             named.insert(stream.name, Named::Table(stream.table));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use landfall_base::error::{Error, Result};
-use landfall_engine::config::Configs;
+use landfall_engine::config::{Configs, Process};
 use landfall_engine::flow::{Flow, Flows};
 use landfall_engine::folders::{Folders, Opened, stands_for};
 use landfall_engine::stream::Stream;
@@ -36,8 +36,7 @@ impl Streams {
         configured: bool,
     ) -> Result<Self> {
         let configs = configs.resolve(storage).await?;
-        let in_app = false;
-        let opened = Opened::new(configs, storage, in_app)?;
+        let opened = Opened::new(configs, storage, Process::Command)?;
         let mut streams = Self {
             chosen: opened.streams.clone(),
             all: opened.streams,

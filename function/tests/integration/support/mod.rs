@@ -8,7 +8,9 @@ pub mod store;
 
 use std::sync::Arc;
 
-use landfall_engine::config::{Configs, Configuration, Context, Kind, Settings, StreamConfig};
+use landfall_engine::config::{
+    Configs, Configuration, Context, Kind, Process, Settings, StreamConfig,
+};
 use landfall_engine::flow::Flows;
 use landfall_engine::stream::{Stream, Tuning};
 use landfall_storage::SystemClock;
@@ -67,9 +69,8 @@ pub fn flows_in(
         }
         configuration.flows.insert(name.to_string(), settings);
     }
-    let in_app = true;
-    let configs = Configs::new(configuration, in_app, Some("acme")).unwrap();
-    Flows::new(configs.flows, streams, storage, tuning, in_app).unwrap()
+    let configs = Configs::new(configuration, Process::App, Some("acme")).unwrap();
+    Flows::new(configs.flows, streams, storage, tuning, Process::App).unwrap()
 }
 
 /// The range that a variable gives, such as `0..2000`.

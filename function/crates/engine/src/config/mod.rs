@@ -30,7 +30,8 @@ pub use self::by_key::{ByKey, Method, Write};
 pub use self::flow::{FlowConfig, OnFailure, Rule};
 pub use self::load::{Configuration, load};
 pub use self::options::{
-    Choosing, CleanSource, Context, Discovery, OnDelete, Options, Overwrites, UpkeepOptions,
+    Choosing, CleanSource, Context, Discovery, OnDelete, Options, Overwrites, Process,
+    UpkeepOptions,
 };
 pub use self::per_folder::folder_in_name;
 pub use self::resolve::warn_of_spelling;
@@ -241,9 +242,13 @@ pub struct Configs {
 
 impl Configs {
     /// An error names the stream or flow that is wrong.
-    pub fn new(configuration: Configuration, in_app: bool, account: Option<&str>) -> Result<Self> {
+    pub fn new(
+        configuration: Configuration,
+        process: Process,
+        account: Option<&str>,
+    ) -> Result<Self> {
         let context = Context {
-            in_app,
+            process,
             streams: configuration.streams.len(),
             account: account.map(String::from),
         };

@@ -118,11 +118,20 @@ pub(super) fn table_properties(given: &Settings) -> Result<Properties> {
     Ok(properties)
 }
 
+/// How Landfall has been started.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Process {
+    /// From the command line, with or without `--watch`.
+    #[default]
+    Command,
+    /// As the function app, under Azure Functions or Lambda.
+    App,
+}
+
 /// What the defaults depend on.
 #[derive(Debug, Clone, Default)]
 pub struct Context {
-    /// Whether this process is the function app.
-    pub in_app: bool,
+    pub process: Process,
     /// How many streams this process runs.
     pub streams: usize,
     /// The sign-in's storage account, which `az://` locations take.
@@ -164,7 +173,7 @@ impl Options {
             min_commit_interval: given.get("minCommitInterval", duration)?,
             trigger_interval: given.optional("triggerInterval", duration)?,
             paused: given.get("paused", flag)?,
-            discovery: discovery(given, context.in_app && on_delete == OnDelete::Keep)?,
+            discovery: discovery(given, context.process, on_delete)?,
             event_cache_retention: given.get("eventCacheRetention", duration)?,
             incremental_listing: given.get("useIncrementalListing", choice(INCREMENTAL_MODES))?,
             backfill_interval: given.optional("backfillInterval", duration)?,
@@ -274,7 +283,8 @@ fn overwrites(given: &Settings, on_overwrite: Overwrites) -> Result<Overwrites> 
     }
 }
 
-fn discovery(given: &Settings, has_events_by_default: bool) -> Result<Discovery> {
+fn discovery(given: &Settings, process: Process, on_delete: OnDelete) -> Result<Discovery> {
+    let has_events_by_default = process == Process::App && on_delete == OnDelete::Keep;
     let queue = queue(given)?;
     let notifications = given.get("useNotifications", flag)?;
     let file_events = given.optional("useManagedFileEvents", flag)?;

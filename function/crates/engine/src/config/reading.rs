@@ -9,7 +9,7 @@ use landfall_rows::formats::{ColumnWidth, Format, Malformed, MemberFilter, Readi
 use landfall_rows::schema::dates::Pattern;
 use landfall_rows::schema::{Evolution, Field, Rules, Scalar, Type, ddl};
 
-use super::options::{Context, usage};
+use super::options::{Context, Process, usage};
 use super::settings::{
     Settings, character, choice, count, duration, flag, list, positive, size, unescape, word,
 };
@@ -92,7 +92,7 @@ pub(super) fn rules(given: &Settings) -> Result<Rules> {
 }
 
 pub(super) fn reading(given: &Settings, rules: &Rules, context: &Context) -> Result<Reading> {
-    let default_duration = context.in_app.then_some(FILE_DURATION_IN_APP);
+    let default_duration = (context.process == Process::App).then_some(FILE_DURATION_IN_APP);
     let format = given.optional("format", format)?;
     Ok(Reading {
         format,

@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 use tracing::{error, info};
 
 use super::{Flow, Progress};
-use crate::config::FlowConfig;
+use crate::config::{FlowConfig, Process};
 use crate::deadline::{Deadline, is_due};
 use crate::followers::{Alarm, Follower, Followers};
 use crate::health::Activity;
@@ -67,13 +67,13 @@ impl Flows {
         streams: &[Arc<Stream>],
         storage: &Storage,
         tuning: &Tuning,
-        in_app: bool,
+        process: Process,
     ) -> Result<Self> {
         let mut flows = Self::default();
         for config in configs {
             flows.runners.push(Arc::new(Runner {
                 alarm: Arc::new(Alarm::new(&flows.bell)),
-                schedule: config.trigger_interval.filter(|_| in_app),
+                schedule: config.trigger_interval.filter(|_| process == Process::App),
                 flow: Arc::new(Flow::new(config, storage, tuning)?),
                 is_running: AtomicBool::new(false),
                 outcome: Mutex::new(Ok(Progress::CaughtUp)),

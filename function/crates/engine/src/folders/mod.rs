@@ -13,7 +13,7 @@ use landfall_storage::{Children, Location, Storage};
 use parking_lot::Mutex;
 use tracing::{error, warn};
 
-use crate::config::{Configs, StreamConfig, folder_in_name};
+use crate::config::{Configs, Process, StreamConfig, folder_in_name};
 use crate::discovery::events::{Notice, spellings};
 use crate::flow::Flows;
 use crate::stream::{Explanation, Fate, Stream};
@@ -32,7 +32,7 @@ pub struct Opened {
 
 impl Opened {
     /// Makes no request, and so knows no folder yet.
-    pub fn new(configs: Configs, storage: &Arc<Storage>, in_app: bool) -> Result<Self> {
+    pub fn new(configs: Configs, storage: &Arc<Storage>, process: Process) -> Result<Self> {
         let tuning = Tuning::default();
         let mut streams = Vec::new();
         for config in configs.streams {
@@ -40,7 +40,7 @@ impl Opened {
         }
         let has_folders = |stream: &Arc<Stream>| stream.config.options.table_per_folder;
         let (wholes, streams): (Vec<_>, Vec<_>) = streams.into_iter().partition(has_folders);
-        let flows = Flows::new(configs.flows, &streams, storage, &tuning, in_app)?;
+        let flows = Flows::new(configs.flows, &streams, storage, &tuning, process)?;
         let mut folders = Vec::new();
         for whole in wholes {
             folders.push(Arc::new(Folders {

@@ -12,6 +12,7 @@ use tracing::{error, info};
 use super::args::{CommitTimes, FilesToReadAgain, Overrides};
 use super::files::file_json;
 use super::print::{self, OfStream, count};
+use super::streams::Origin;
 use super::{Exit, Session};
 
 impl Session {
@@ -81,7 +82,7 @@ impl Session {
         }
 
         if files > 0 {
-            announce_options_not_kept(stream, &given.target.overrides, streams.configured);
+            announce_options_not_kept(stream, &given.target.overrides, streams.origin);
         }
         let result = read_again.run().await.and_then(check_all_changed);
         if let Err(error) = &result {
@@ -117,7 +118,7 @@ impl Session {
 }
 
 /// An option that mends these files is likely to be needed for the next ones too.
-fn announce_options_not_kept(stream: &Stream, overrides: &Overrides, is_configured: bool) {
+fn announce_options_not_kept(stream: &Stream, overrides: &Overrides, origin: Origin) {
     let mut names = Vec::new();
     for option in &overrides.options {
         if let Some((name, _)) = option.split_once('=')
@@ -130,10 +131,9 @@ fn announce_options_not_kept(stream: &Stream, overrides: &Overrides, is_configur
     if names.is_empty() {
         return;
     }
-    let remedy = if is_configured {
-        "set it in the configuration"
-    } else {
-        "give it to `landfall run TABLE`"
+    let remedy = match origin {
+        Origin::Configuration => "set it in the configuration",
+        Origin::Arguments => "give it to `landfall run TABLE`",
     };
     info!(
         event = "options_not_kept",

@@ -13,7 +13,7 @@ use landfall_storage::{Container, Location};
 
 use super::Session;
 use super::args::{Overrides, SourceAndTable, TableOrStream, ToRun};
-use super::streams::Streams;
+use super::streams::{Origin, Streams};
 
 impl TableOrStream {
     /// The argument that follows the table. With `--stream` it is the only one, and so has been
@@ -358,8 +358,7 @@ impl Session {
             }
         }
         let configs = Configs::new(configuration, Process::Command, self.storage.account())?;
-        let configured = true;
-        Streams::open(configs, &self.storage, chosen_names, configured).await
+        Streams::open(configs, &self.storage, chosen_names, Origin::Configuration).await
     }
 
     /// Opens one stream or flow that is in no configuration. It is named after its table.
@@ -390,8 +389,7 @@ impl Session {
         };
         let config = StreamConfig::new(&name, settings, &context)?;
         let configs = Configs::checked(vec![config], Vec::new())?;
-        let configured = false;
-        Streams::open(configs, &self.storage, &[name], configured).await
+        Streams::open(configs, &self.storage, &[name], Origin::Arguments).await
     }
 }
 

@@ -13,7 +13,7 @@ use tracing::warn;
 
 use super::args::ToRun;
 use super::progress_bar::ProgressBar;
-use super::streams::Streams;
+use super::streams::{Origin, Streams};
 use super::watch::{self, Watch};
 use super::{Exit, Session};
 use crate::shutdown::{Signal, Signals, withdraw_markers};
@@ -90,7 +90,7 @@ impl Session {
         }
         let mut settings = AppSettings::from_environment()?;
         // The app's queue feeds all its streams, so only a run that knows them all may drain it.
-        if !streams.configured {
+        if streams.origin == Origin::Arguments {
             settings.queue = None;
         }
         for stream in &notified {

@@ -11,6 +11,14 @@ use landfall_storage::Storage;
 
 use super::Exit;
 
+/// Where the streams' options come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Configuration,
+    /// The command's arguments, or the last run that a checkpoint records.
+    Arguments,
+}
+
 pub struct Streams {
     /// The ones that the command is about.
     pub chosen: Vec<Arc<Stream>>,
@@ -23,8 +31,7 @@ pub struct Streams {
     unlisted: Option<Error>,
     /// The flows that the command is about.
     pub flows: Flows,
-    /// Whether they come from a configuration, and not from arguments or a checkpoint.
-    pub configured: bool,
+    pub origin: Origin,
 }
 
 impl Streams {
@@ -33,7 +40,7 @@ impl Streams {
         configs: Configs,
         storage: &Arc<Storage>,
         chosen: &[String],
-        configured: bool,
+        origin: Origin,
     ) -> Result<Self> {
         let configs = configs.resolve(storage).await?;
         let opened = Opened::new(configs, storage, Process::Command)?;
@@ -44,7 +51,7 @@ impl Streams {
             all_folders: opened.folders.clone(),
             unlisted: None,
             flows: opened.flows.only(chosen),
-            configured,
+            origin,
         };
         streams.chosen.retain(|it| chosen.contains(&it.config.name));
         for folders in opened.folders {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use landfall_base::error::{Error, Result};
+pub use landfall_base::text::parse_size as size;
 use landfall_base::time::Millis;
 pub use landfall_base::time::parse_duration as duration;
 use landfall_rows::schema::dates;
@@ -143,28 +144,6 @@ pub fn positive(text: &str) -> Result<usize, String> {
         Ok(number) if number > 0 => Ok(number),
         _ => Err(format!("`{text}` is not a whole number above 0")),
     }
-}
-
-/// Spark's sizes: `10g`, `512mb`, in powers of 1024.
-pub fn size(text: &str) -> Result<u64, String> {
-    match bytes_of(&text.trim().to_lowercase()) {
-        Some(bytes) if bytes > 0 => Ok(bytes),
-        _ => Err(format!("`{text}` is not a size such as 512m or 10g")),
-    }
-}
-
-fn bytes_of(size: &str) -> Option<u64> {
-    let unit = size.trim_start_matches(|c: char| c.is_ascii_digit());
-    let number: u64 = size.strip_suffix(unit)?.parse().ok()?;
-    let unit_bytes = match unit.trim().trim_end_matches('b').trim_end_matches('i') {
-        "" => 1,
-        "k" => 1 << 10,
-        "m" => 1 << 20,
-        "g" => 1 << 30,
-        "t" => 1 << 40,
-        _ => return None,
-    };
-    number.checked_mul(unit_bytes)
 }
 
 pub fn instant(text: &str) -> Result<Millis, String> {

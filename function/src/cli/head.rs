@@ -24,9 +24,7 @@ impl Session {
             let batch = batch.slice(0, batch.num_rows().min(rows_left));
             rows_left -= batch.num_rows();
             if json {
-                for row in print::json_rows(&batch)? {
-                    print::json(&row)?;
-                }
+                print::json_lines(batch)?;
             } else {
                 holding.lock().push(&batch)?;
             }

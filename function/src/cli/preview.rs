@@ -260,11 +260,7 @@ impl Sample {
     }
 
     pub fn json_rows(&self) -> Result<Vec<Box<RawValue>>> {
-        let mut rows = Vec::new();
-        for batch in &self.first_rows {
-            rows.extend(print::json_rows(batch)?);
-        }
-        Ok(rows)
+        print::json_rows(&self.first_rows)
     }
 
     /// `rows` and `rescued` count all rows that were read.

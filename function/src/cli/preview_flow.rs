@@ -1,6 +1,5 @@
 //! `landfall preview --flow`: what a flow makes of its source's newest rows.
 
-use arrow::array::RecordBatch;
 use landfall_base::error::{Error, Result};
 use landfall_engine::checkpoint::FlowCounts;
 use landfall_engine::flow::Preview;
@@ -44,22 +43,14 @@ impl Session {
                 schema: ddl::of_fields(&preview.schema.fields).join(", "),
                 counts: &preview.counts,
                 warnings: &preview.warnings,
-                first_rows: json_rows(&preview.rows)?,
-                rejects: json_rows(&preview.rejects)?,
+                first_rows: print::json_rows(&preview.rows)?,
+                rejects: print::json_rows(&preview.rejects)?,
             })?;
         } else {
             print_preview(&preview)?;
         }
         Ok(Exit::Done)
     }
-}
-
-fn json_rows(batches: &[RecordBatch]) -> Result<Vec<Box<RawValue>>> {
-    let mut rows = Vec::new();
-    for batch in batches {
-        rows.extend(print::json_rows(batch)?);
-    }
-    Ok(rows)
 }
 
 fn print_preview(preview: &Preview) -> Result<()> {

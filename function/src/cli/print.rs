@@ -71,13 +71,23 @@ pub fn table<S: AsRef<str>>(header: &[S], rows: impl IntoIterator<Item = Vec<Str
 }
 
 /// Each row as a JSON object. Decimals keep their digits.
-pub fn json_rows(batch: &RecordBatch) -> Result<Vec<Box<RawValue>>> {
-    let rows = StructArray::from(batch.clone());
-    let mut objects = Vec::with_capacity(batch.num_rows());
-    for row in 0..batch.num_rows() {
-        objects.push(RawValue::from_string(to_json(&rows, row)?)?);
+pub fn json_rows(batches: &[RecordBatch]) -> Result<Vec<Box<RawValue>>> {
+    let mut objects = Vec::new();
+    for batch in batches {
+        let rows = StructArray::from(batch.clone());
+        for row in 0..batch.num_rows() {
+            objects.push(RawValue::from_string(to_json(&rows, row)?)?);
+        }
     }
     Ok(objects)
+}
+
+/// Prints rows as JSON, one object a line.
+pub fn json_lines(batch: RecordBatch) -> Result<()> {
+    for row in json_rows(&[batch])? {
+        json(&row)?;
+    }
+    Ok(())
 }
 
 /// Prints rows as a table for people.

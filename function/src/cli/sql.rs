@@ -17,13 +17,11 @@ impl Session {
         let named = self.named_tables(config)?;
         let mut held = RowTable::default();
         let take_rows = |rows: RecordBatch| {
-            if !self.json {
-                return held.push(&rows);
+            if self.json {
+                print::json_lines(rows)
+            } else {
+                held.push(&rows)
             }
-            for row in print::json_rows(&rows)? {
-                print::json(&row)?;
-            }
-            Ok(())
         };
         ask(query, &named, &self.storage, take_rows).await?;
         if !self.json {

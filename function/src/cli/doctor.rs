@@ -12,7 +12,8 @@ use landfall_engine::flow::Flow;
 use landfall_engine::stream::{Backlog, Stream, StreamState};
 use landfall_storage::catalog::offering_table_location;
 use landfall_storage::{
-    Container, Location, Place, Readiness, events, ignores_the_condition, is_sqs, put_failure,
+    Container, Location, Place, Readiness, Storage, events, ignores_the_condition, is_sqs,
+    put_failure,
 };
 use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode};
@@ -167,18 +168,7 @@ impl Doctor<'_> {
     }
 
     async fn check_read(&mut self, flow: &str, check: &str, table: &Location) -> Result<()> {
-        let open = async {
-            Ok(
-                match Table::new(&self.session.storage.place(table)?)?
-                    .open()
-                    .await?
-                {
-                    Some(snapshot) => format!("it is at version {}", snapshot.version),
-                    None => "not tried: there is no table yet".into(),
-                },
-            )
-        };
-        let outcome = open.await;
+        let outcome = open_table(&self.session.storage, table).await;
         self.report(flow, check, &self.access(table, READ), outcome)
     }
 
@@ -204,18 +194,18 @@ impl Doctor<'_> {
         }
     }
 
-    async fn check_write(&mut self, stream: &str, check: &str, folder: &Location) -> Result<()> {
+    async fn check_write(&mut self, owner: &str, check: &str, folder: &Location) -> Result<()> {
         let outcome = match self.session.storage.place(folder) {
             Ok(place) => write_a_probe(&place).await,
             Err(error) => Err(error),
         };
         let access = self.access(folder, WRITE);
-        self.report(stream, check, &access, outcome)
+        self.report(owner, check, &access, outcome)
     }
 
     async fn check_queue(
         &mut self,
-        stream: &str,
+        owner: &str,
         queue: &str,
         beside: Option<&Container>,
     ) -> Result<()> {
@@ -231,7 +221,7 @@ impl Doctor<'_> {
                 scope: format!("the queues {queue} and {queue}-poison"),
             }
         };
-        self.report(stream, "use the queue", &access, outcome)
+        self.report(owner, "use the queue", &access, outcome)
     }
 
     /// Sends an event that every handler ignores. What else it receives comes back within a second.
@@ -250,9 +240,10 @@ impl Doctor<'_> {
         ))
     }
 
+    /// `owner` names the stream or the flow that is checked, or else what they share.
     fn report(
         &mut self,
-        stream: &str,
+        owner: &str,
         check: &str,
         access: &Access,
         outcome: Result<String>,
@@ -272,13 +263,13 @@ impl Doctor<'_> {
             remedy,
         };
         match self.kind {
-            _ if !self.session.json => verdict.print(stream),
+            _ if !self.session.json => verdict.print(owner),
             Kind::Stream => print::json(&OfStream {
-                stream,
+                stream: owner,
                 fields: verdict,
             })?,
             Kind::Flow => print::json(&OfFlow {
-                flow: stream,
+                flow: owner,
                 fields: verdict,
             })?,
         }
@@ -432,6 +423,14 @@ async fn read_a_file(stream: &Stream) -> Result<String> {
     Ok(format!(
         "not tried: the listing's first {MOST_PAGES} pages have no file to read"
     ))
+}
+
+async fn open_table(storage: &Storage, location: &Location) -> Result<String> {
+    let table = Table::new(&storage.place(location)?)?;
+    Ok(match table.open().await? {
+        Some(snapshot) => format!("it is at version {}", snapshot.version),
+        None => "not tried: there is no table yet".into(),
+    })
 }
 
 async fn write_in_named_table(place: Place, planned: Option<Location>) -> Result<String> {

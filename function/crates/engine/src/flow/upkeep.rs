@@ -4,8 +4,8 @@ use landfall_base::error::Result;
 use landfall_delta::Thoroughness;
 
 use super::Flow;
-use crate::deadline::{Deadline, is_due};
-use crate::upkeep::{Failures, LastDone, UpkeepReport};
+use crate::deadline::Deadline;
+use crate::upkeep::{Agenda, Failures, UpkeepReport};
 
 const NOTE: &str = "rejects_upkeep";
 
@@ -54,24 +54,22 @@ impl Flow {
         let Some(mut snapshot) = self.rejects.latest().await? else {
             return Ok(());
         };
-        let is_forced = thoroughness == Thoroughness::Full;
-        let noted: LastDone = self.checkpoint.note(NOTE).await?.unwrap_or_default();
-        let mut last = noted.clone();
+        let mut agenda = Agenda::read(&self.checkpoint, NOTE, thoroughness).await?;
         let mut failures = Failures::default();
 
         failures.note(steps.table.publish().await);
-        let commits = snapshot.version.abs_diff(last.compacted_version);
-        if steps.options.compact && (is_forced || commits >= tuning.commits_per_compaction) {
+        if steps.options.compact && agenda.has_compaction(snapshot.version, tuning) {
             let compacted =
                 failures.note(steps.table.compact(thoroughness, deadline.instant()).await);
             snapshot = steps.table.open_existing().await?;
             if let Some(compacted) = compacted {
                 report.compacted.files_removed += compacted.files_removed;
                 report.compacted.files_added += compacted.files_added;
-                last.compacted_version = snapshot.version;
+                agenda.last.compacted_version = snapshot.version;
             }
         }
-        if steps.options.log_checkpoint && (is_forced || snapshot.is_due_a_log_checkpoint()) {
+        if steps.options.log_checkpoint && (agenda.is_forced || snapshot.is_due_a_log_checkpoint())
+        {
             failures.note(
                 steps
                     .table
@@ -81,17 +79,15 @@ impl Flow {
             self.rejects.forget_snapshot();
         }
         let now = self.clock().now();
-        if is_forced || is_due(last.vacuumed_at, tuning.vacuum_interval, now) {
+        if agenda.has_vacuum(now, tuning) {
             let deleted = steps
                 .delete_unused(&snapshot, self.rejects.finish_all(), report)
                 .await;
             if failures.note(deleted).is_some() {
-                last.vacuumed_at = Some(now);
+                agenda.last.vacuumed_at = Some(now);
             }
         }
-        if last != noted {
-            failures.note(self.checkpoint.write_note(NOTE, &last).await);
-        }
+        failures.note(agenda.save(&self.checkpoint).await);
         failures.into_result()
     }
 }

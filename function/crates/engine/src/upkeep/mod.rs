@@ -1,35 +1,26 @@
 //! Keeping the table and the checkpoint small and quick. None of this is on the way to an acknowledgement.
 
+mod agenda;
 mod table;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use landfall_base::error::{Error, Result};
-use landfall_base::time::Millis;
 use landfall_delta::{Compacted, Snapshot, Thoroughness};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tracing::{info, warn};
 
+pub(crate) use self::agenda::Agenda;
 pub(crate) use self::table::TableUpkeep;
 use crate::checkpoint::Checkpoint;
 use crate::config::Kind;
-use crate::deadline::{Deadline, is_due};
+use crate::deadline::Deadline;
 use crate::discovery::cache::EventCache;
 use crate::protocol::{View, ViewCache};
 use crate::tuning::Tuning;
 
 const NOTE: &str = "upkeep";
-
-/// When each step was last done, by any instance.
-#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct LastDone {
-    pub compacted_version: u64,
-    pub vacuumed_at: Option<Millis>,
-    #[serde(rename = "cleaned_at")]
-    cache_expired_at: Option<Millis>,
-}
 
 #[derive(Debug, Default, Serialize)]
 pub struct UpkeepReport {
@@ -132,7 +123,6 @@ impl Upkeep {
     ) -> Result<UpkeepReport> {
         let options = &self.steps.options;
         let clock = &self.checkpoint.clock;
-        let is_forced = thoroughness == Thoroughness::Full;
         let mut report = UpkeepReport::default();
         let Some(mut snapshot) = self
             .views
@@ -142,14 +132,11 @@ impl Upkeep {
         else {
             return Ok(report);
         };
-        let noted: LastDone = self.checkpoint.note(NOTE).await?.unwrap_or_default();
-        let mut last = noted.clone();
+        let mut agenda = Agenda::read(&self.checkpoint, NOTE, thoroughness).await?;
         let mut failures = Failures::default();
 
         failures.note(self.steps.table.publish().await);
-        let compaction_is_due =
-            snapshot.version >= last.compacted_version + self.tuning.commits_per_compaction;
-        if options.compact && (is_forced || compaction_is_due) {
+        if options.compact && agenda.has_compaction(snapshot.version, &self.tuning) {
             let compacted = failures.note(
                 self.steps
                     .table
@@ -159,32 +146,29 @@ impl Upkeep {
             snapshot = self.views.latest_begun().await?.snapshot().clone();
             if let Some(compacted) = compacted {
                 report.compacted = compacted;
-                last.compacted_version = snapshot.version;
+                agenda.last.compacted_version = snapshot.version;
             }
         }
-        if options.log_checkpoint && is_forced {
+        if options.log_checkpoint && agenda.is_forced {
             failures.note(self.steps.table.checkpoint_log(snapshot.version).await);
         }
         failures.note(self.shorten_history().await);
-        if is_forced || is_due(last.vacuumed_at, self.tuning.vacuum_interval, clock.now()) {
+        if agenda.has_vacuum(clock.now(), &self.tuning) {
             let deleted = self.delete_unused(&snapshot, &mut report).await;
             if failures.note(deleted).is_some() {
-                last.vacuumed_at = Some(clock.now());
+                agenda.last.vacuumed_at = Some(clock.now());
             }
         }
         if let Some((cache, retention)) = &self.cache {
-            let interval = (*retention / 4).min(self.tuning.vacuum_interval / 24);
-            let expiry_is_due = is_forced || is_due(last.cache_expired_at, interval, clock.now());
+            let expiry_is_due = agenda.has_cache_expiry(clock.now(), *retention, &self.tuning);
             if expiry_is_due && failures.note(cache.expire().await).is_some() {
-                last.cache_expired_at = Some(clock.now());
+                agenda.last.cache_expired_at = Some(clock.now());
             }
         }
 
-        if last != noted {
-            failures.note(self.checkpoint.write_note(NOTE, &last).await);
-        }
+        failures.note(agenda.save(&self.checkpoint).await);
         // Whoever forces upkeep prints its report.
-        if !is_forced {
+        if !agenda.is_forced {
             self.log(&report);
         }
         failures.into_result()?;

@@ -39,7 +39,11 @@ impl Session {
         let with_bar = streams.chosen.iter().filter(|it| !folders::is_folder(it));
         let bars: Vec<_> = with_bar.map(ProgressBar::show).collect();
         let mut signals = Signals::listen()?;
-        let mut exit = watch.as_ref().map_or(streams.exit(), |_| Exit::Done);
+        let mut exit = if watch.is_some() {
+            Exit::Done
+        } else {
+            streams.exit()
+        };
         let mut interruption = None;
         let results = match &watch {
             Some(watch) => {

@@ -60,12 +60,12 @@ impl Streams {
                 if let Err(error) = folders.find().await {
                     streams.unlisted = Some(error);
                 }
-                streams.chosen.extend(folders.streams_after(0));
+                streams.chosen.extend(folders.streams());
                 streams.chosen_folders.push(folders.clone());
             } else {
                 streams.chosen.extend(folders.one_among(chosen).await?);
             }
-            streams.all.extend(folders.streams_after(0));
+            streams.all.extend(folders.streams());
         }
         Ok(streams)
     }

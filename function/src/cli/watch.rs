@@ -70,7 +70,7 @@ pub async fn until_signal(
     }
     let (new_streams, mut new_streams_seen) = mpsc::unbounded_channel();
     for folders in &streams.chosen_folders {
-        let known = folders.streams_after(0).len();
+        let known = folders.streams().len();
         tasks.spawn(watch_folders(
             folders.clone(),
             known,

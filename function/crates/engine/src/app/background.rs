@@ -77,7 +77,7 @@ impl BackgroundUpkeep {
 
     /// Waits for the upkeep, unless another caller does. One invocation is enough to keep the instance
     /// alive, and if all waited, the host would hand over no more messages.
-    pub async fn see_through(&self) {
+    pub async fn wait_unless_claimed(&self) {
         let task = self.work.lock().unclaimed.take();
         let mut claim = Claim {
             work: &self.work,

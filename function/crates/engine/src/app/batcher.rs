@@ -244,7 +244,7 @@ impl Batcher {
     }
 
     pub async fn wait_for_upkeep(&self) {
-        self.upkeep.see_through().await;
+        self.upkeep.wait_unless_claimed().await;
     }
 
     fn now(&self) -> Instant {

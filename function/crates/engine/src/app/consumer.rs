@@ -69,7 +69,7 @@ impl Consumer {
     ) -> Arc<Self> {
         let batcher = |(stream, pace)| Batcher::new(stream, pace, settings.time_budget);
         let fed_folders = |(folders, pace): (Arc<Folders>, Pace)| FedFolders {
-            with_batcher: folders.streams_after(0).len().into(),
+            with_batcher: folders.streams().len().into(),
             folders,
             pace,
         };

@@ -23,7 +23,7 @@ impl Consumer {
         };
         let mut left = queues.poison.length().await?;
         let mut revived = 0;
-        let mut strangers = Vec::new();
+        let mut not_events = Vec::new();
         while left > 0 && !deadline.has_passed() {
             let messages = queues.poison.receive(self.settings.visibility).await?;
             if messages.is_empty() {
@@ -33,12 +33,12 @@ impl Consumer {
             let (events, others): (Vec<_>, Vec<_>) = messages
                 .into_iter()
                 .partition(|message| events::parse(&message.text).is_some());
-            strangers.extend(others);
+            not_events.extend(others);
             try_join_all(events.iter().map(|message| move_back(queues, message))).await?;
             revived += events.len() as u64;
         }
         // They are there to be read by someone, so they do not stay hidden.
-        for message in strangers.iter().take(MOST_SHOWN_AGAIN) {
+        for message in not_events.iter().take(MOST_SHOWN_AGAIN) {
             let _ = queues.poison.renew(message, Duration::ZERO).await;
         }
         if revived > 0 {

@@ -146,7 +146,7 @@ impl Round<'_> {
                 .await;
             outcomes.push((
                 Activity::Upkeep,
-                kept_up.map(drop).map_err(|error| passing("upkeep", error)),
+                kept_up.map(drop).map_err(|error| as_retry("upkeep", error)),
             ));
         }
         let cleaned = stream
@@ -154,15 +154,16 @@ impl Round<'_> {
             .await;
         outcomes.push((
             Activity::CleanSource,
-            cleaned.map_err(|error| passing("`cleanSource`", error)),
+            cleaned.map_err(|error| as_retry("`cleanSource`", error)),
         ));
         stream.health.note_round(&outcomes).await;
 
         let report = loaded?;
         for (activity, outcome) in outcomes {
             // `--watch` has warned of each file that it could not read, and comes back for it.
-            let is_said = activity == Activity::Finding && matches!(self.trigger, Trigger::Watch);
-            if let (Err(error), false) = (outcome, is_said) {
+            let was_logged =
+                activity == Activity::Finding && matches!(self.trigger, Trigger::Watch);
+            if !was_logged && let Err(error) = outcome {
                 self.log_failure(stream, &error);
                 return Err(error);
             }
@@ -193,8 +194,8 @@ impl Round<'_> {
     }
 }
 
-/// Whatever keeps a stream from tidying up, it goes on loading.
-fn passing(step: &str, error: Error) -> Error {
+/// No failure of tidying up is a stop, since the stream can go on loading.
+fn as_retry(step: &str, error: Error) -> Error {
     Error::Retry(format!("{step} failed: {error}"))
 }
 

@@ -29,10 +29,11 @@ impl Span {
 
 pub struct Local {
     database: Database,
-    /// While it is false, the recent layer is `few_recent`, and a new stream needs no database.
-    has_recent: bool,
-    few_recent: Encoded,
-    /// The most bytes that `few_recent` may hold.
+    /// While it is false, the recent layer is `recent_in_memory`, so that a new stream
+    /// needs no database.
+    is_recent_on_disk: bool,
+    recent_in_memory: Encoded,
+    /// The most bytes that `recent_in_memory` may hold.
     memory_budget: usize,
 }
 
@@ -40,15 +41,15 @@ impl Local {
     pub fn new(memory_budget: usize) -> Self {
         Self {
             database: Database::default(),
-            has_recent: false,
-            few_recent: Encoded::new(),
+            is_recent_on_disk: false,
+            recent_in_memory: Encoded::new(),
             memory_budget,
         }
     }
 
     pub async fn clear_recent(&mut self) -> Result<()> {
-        self.few_recent.clear();
-        if !std::mem::take(&mut self.has_recent) {
+        self.recent_in_memory.clear();
+        if !std::mem::take(&mut self.is_recent_on_disk) {
             return Ok(());
         }
         let clear = |db: &mut DB| {
@@ -61,11 +62,11 @@ impl Local {
 
     pub async fn put_recent(&mut self, files: BTreeMap<String, FileRecord>) -> Result<()> {
         let mut files = files.into_iter();
-        if !self.has_recent && self.keep_in_memory(&mut files)? {
+        if !self.is_recent_on_disk && self.keep_in_memory(&mut files)? {
             return Ok(());
         }
-        self.has_recent = true;
-        let earlier = std::mem::take(&mut self.few_recent);
+        self.is_recent_on_disk = true;
+        let earlier = std::mem::take(&mut self.recent_in_memory);
         let put = move |db: &mut DB| {
             let recent = Layer::Recent.of(db)?;
             let mut batch = WriteBatch::default();
@@ -85,12 +86,12 @@ impl Local {
         &mut self,
         files: &mut impl Iterator<Item = (String, FileRecord)>,
     ) -> Result<bool> {
-        let held = self.few_recent.iter();
+        let held = self.recent_in_memory.iter();
         let mut bytes: usize = held.map(|(path, record)| path.len() + record.len()).sum();
         for (path, record) in files {
             let record = serde_json::to_vec(&record)?;
             bytes += path.len() + record.len();
-            self.few_recent
+            self.recent_in_memory
                 .insert(path.into_bytes().into(), record.into());
             if bytes > self.memory_budget {
                 return Ok(false);
@@ -104,7 +105,7 @@ impl Local {
         if paths.is_empty() || self.is_in_memory(layer) {
             let mut records = Vec::with_capacity(paths.len());
             for path in paths {
-                let encoded = self.few_recent.get(path.as_bytes());
+                let encoded = self.recent_in_memory.get(path.as_bytes());
                 records.push(encoded.map(|it| serde_json::from_slice(it)).transpose()?);
             }
             return Ok(records);
@@ -125,7 +126,7 @@ impl Local {
 
     pub async fn records_in(&self, layer: Layer, span: Span) -> Result<Encoded> {
         if self.is_in_memory(layer) {
-            return Ok(self.few_recent_in(&span));
+            return Ok(self.in_memory_within(&span));
         }
         self.database
             .run(move |db| read(db, layer, &span, usize::MAX))
@@ -135,7 +136,7 @@ impl Local {
     /// For each span, whether the recent layer has a record in it.
     pub async fn has_recent_in(&self, spans: Vec<Span>) -> Result<Vec<bool>> {
         if self.is_in_memory(Layer::Recent) {
-            let has_any = |span: &Span| !self.few_recent_in(span).is_empty();
+            let has_any = |span: &Span| !self.in_memory_within(span).is_empty();
             return Ok(spans.iter().map(has_any).collect());
         }
         let ask = move |db: &mut DB| {
@@ -169,9 +170,9 @@ impl Local {
         self.database.run(evict).await
     }
 
-    fn few_recent_in(&self, span: &Span) -> Encoded {
+    fn in_memory_within(&self, span: &Span) -> Encoded {
         let from = (Bound::Included(span.from.as_bytes()), Bound::Unbounded);
-        let later = self.few_recent.range::<[u8], _>(from);
+        let later = self.recent_in_memory.range::<[u8], _>(from);
         let within = later.take_while(|(path, _)| !span.ends_before(path));
         within
             .map(|(path, record)| (path.clone(), record.clone()))
@@ -179,7 +180,7 @@ impl Local {
     }
 
     fn is_in_memory(&self, layer: Layer) -> bool {
-        layer == Layer::Recent && !self.has_recent
+        layer == Layer::Recent && !self.is_recent_on_disk
     }
 }
 
@@ -217,7 +218,7 @@ mod tests {
                 let files = batch.map(|(path, rows)| (path.to_owned(), record(rows)));
                 local.put_recent(files.into()).await.unwrap();
             }
-            assert_eq!(local.has_recent, memory_budget < 10_000);
+            assert_eq!(local.is_recent_on_disk, memory_budget < 10_000);
 
             let paths = ["a", "b", "c", "e"].map(String::from).to_vec();
             let found = local.get(Layer::Recent, paths.clone()).await.unwrap();

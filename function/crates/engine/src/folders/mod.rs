@@ -82,7 +82,12 @@ struct Found {
 }
 
 impl Folders {
-    /// The streams so far, but for the first `skipped` to be found.
+    /// The streams so far, in the order in which they were found.
+    pub fn streams(&self) -> Vec<Arc<Stream>> {
+        self.streams_after(0)
+    }
+
+    /// The same, without the first `skipped`.
     pub fn streams_after(&self, skipped: usize) -> Vec<Arc<Stream>> {
         let found = self.found.lock();
         found.streams.iter().skip(skipped).cloned().collect()
@@ -159,7 +164,7 @@ impl Folders {
 
     /// What became of the file at a full location, and the stream that says so.
     pub async fn explain(&self, path: &str) -> Result<(Arc<Stream>, Explanation)> {
-        let mut streams = self.streams_after(0).into_iter();
+        let mut streams = self.streams().into_iter();
         if let Some(stream) = streams.find(|it| it.source.selector.relative(path).is_some()) {
             let explanation = stream.explainer().explain(path).await?;
             return Ok((stream, explanation));

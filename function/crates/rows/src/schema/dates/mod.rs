@@ -125,6 +125,16 @@ mod tests {
     }
 
     #[test]
+    fn two_digits_are_no_year_of_four_even_on_the_hour() {
+        let pattern = Pattern::parse("dd/MM/yyyy HH:mm").unwrap();
+        assert_eq!(pattern.read(b"03/04/26 10:00"), None);
+        assert_eq!(
+            utc(pattern.read(b"03/04/0026 10:00")),
+            "0026-04-03 10:00:00"
+        );
+    }
+
+    #[test]
     fn spark_patterns_are_read() {
         let pattern = Pattern::parse("dd/MM/yy'T'HH:mm[:ss[.SSS]][XXX]").unwrap();
         assert_eq!(utc(pattern.read(b"03/04/99T10:30")), "2099-04-03 10:30:00");

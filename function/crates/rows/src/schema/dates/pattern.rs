@@ -73,8 +73,7 @@ fn read_variant(items: &[Item], text: &str) -> Option<Moment> {
     if parsed.year_mod_100().is_some() {
         // As in Spark, `yy` is in this century.
         parsed.set_year_div_100(20).ok()?;
-    } else if parsed.year() < Some(100) && !text.contains("00") {
-        // chrono would take `26` for `yyyy`, where only `0026` is that year.
+    } else if !has_year_in_full(text, parsed.year()?) {
         return None;
     }
     if parsed.day().is_none() && parsed.ordinal().is_none() {
@@ -92,6 +91,11 @@ fn read_variant(items: &[Item], text: &str) -> Option<Moment> {
         time,
         offset: parsed.offset(),
     })
+}
+
+/// chrono would take `26` for `yyyy`, where only `0026` is that year.
+fn has_year_in_full(text: &str, year: i32) -> bool {
+    year >= 100 || text.contains(&format!("00{:02}", year.unsigned_abs()))
 }
 
 /// Spark's letters as chrono's, up to the end of an optional section. The fullest variant is first.

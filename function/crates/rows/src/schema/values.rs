@@ -224,14 +224,15 @@ impl<'a> Values<'a> {
             }
         }
 
-        let stated = date_format.or(timestamp_format);
+        let mut patterns = [date_format, timestamp_format].into_iter().flatten();
+        let stated = patterns.find(|pattern| pattern.order.is_some());
         let place = Place {
             record: self.record,
             token,
             parents: &self.parents,
         };
         let order = || match stated {
-            Some(pattern) => Some(pattern.order),
+            Some(pattern) => pattern.order,
             None => self.spelling.order(place),
         };
         match dates::parse(text, order) {
@@ -345,6 +346,33 @@ fn is_read_against(pattern: &Pattern, text: &[u8]) -> bool {
     };
     // Where the spelling leaves the order open, it was the pattern's order that was used.
     pattern.year_first == is_year_first
-        && pattern.order != common_order
+        && pattern.order != Some(common_order)
         && dates::readings(text).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schema::record::{Span, Tape};
+
+    fn days_since_1970(cell: &str, date_format: &str) -> Option<i64> {
+        let rules = Rules {
+            date_format: Some(Pattern::parse(date_format).unwrap()),
+            ..Rules::default()
+        };
+        let mut tape = Tape::default();
+        let token = tape.push_copy(Kind::Cell, Span::default(), cell.as_bytes());
+        let (mut spelling, mut notes) = (Spelling::default(), Notes::default());
+        let record = Record::without_source(&tape);
+        let mut values = Values::new(record, &rules, &mut spelling, &mut notes);
+        values.date(token)
+    }
+
+    #[test]
+    fn only_a_pattern_with_a_day_says_which_comes_first() {
+        assert_eq!(days_since_1970("1970-01-02", "yyyy-MM"), Some(1));
+        assert_eq!(days_since_1970("02/01/1970", "MM/yyyy"), None);
+        assert_eq!(days_since_1970("02/01/1970", "dd.MM.yyyy"), Some(1));
+        assert_eq!(days_since_1970("1970-01-02", "yyyy/dd/MM"), None);
+    }
 }

@@ -17,7 +17,8 @@ const MAX_SECTIONS: usize = 100;
 pub struct Pattern {
     /// One for each choice of the optional sections.
     variants: Vec<Vec<Item<'static>>>,
-    pub order: Order,
+    /// None if it has no day, as `yyyy-MM` has none.
+    pub order: Option<Order>,
     pub year_first: bool,
 }
 
@@ -43,13 +44,14 @@ impl Pattern {
             let items = StrftimeItems::new(format).parse_to_owned();
             variants.push(items.map_err(|_| format!("`{pattern}` is not a pattern"))?);
         }
+        let order = match day_at {
+            None => None,
+            Some(_) if day_at < month_at => Some(Order::Day),
+            Some(_) => Some(Order::Month),
+        };
         Ok(Self {
             variants,
-            order: if day_at < month_at {
-                Order::Day
-            } else {
-                Order::Month
-            },
+            order,
             year_first: year_at < month_at,
         })
     }

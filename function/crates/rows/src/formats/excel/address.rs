@@ -71,10 +71,24 @@ impl Area {
                 },
             });
         };
-        Some(Self {
-            first: Position::parse(first)?,
-            last: Position::parse(last)?,
-        })
+        Some(Self::between(
+            Position::parse(first)?,
+            Position::parse(last)?,
+        ))
+    }
+
+    /// As in Excel, any two opposite corners will do, in either order.
+    fn between(one: Position, other: Position) -> Self {
+        Self {
+            first: Position {
+                row: one.row.min(other.row),
+                column: one.column.min(other.column),
+            },
+            last: Position {
+                row: one.row.max(other.row),
+                column: one.column.max(other.column),
+            },
+        }
     }
 
     pub fn without_first_rows(mut self, count: usize) -> Self {
@@ -160,6 +174,13 @@ mod tests {
         assert_eq!(address.sheet, "Jo's");
         assert_eq!(address.area.first, Position { row: 2, column: 1 });
         assert_eq!(address.area.last, Position { row: 9, column: 26 });
+    }
+
+    #[test]
+    fn the_corners_may_come_in_any_order() {
+        for range in ["F20:B3", "B20:F3", "F3:B20"] {
+            assert_eq!(resolve(range).unwrap(), resolve("B3:F20").unwrap());
+        }
     }
 
     #[test]

@@ -7,12 +7,10 @@ mod thrift;
 
 use std::fmt::Display;
 use std::io::Read;
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, make_array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit, TimestampSecondType};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, FieldRef, Schema};
 use bytes::{Buf, Bytes};
 use landfall_base::error::{Error, Result};
 use landfall_base::input::{Held, Input};
@@ -31,8 +29,6 @@ use crate::schema::arrays::declared_fields;
 const WHOLE_GROUP_BYTES: u64 = 32 << 20;
 /// What a column's page headers may add to a row group's size.
 const OVERHEAD_BYTES_PER_COLUMN: i64 = 256;
-/// The years 1900 to 2261, in seconds since 1970.
-const PLAIN_YEARS: Range<i64> = -2_208_988_800..9_214_646_400;
 
 pub fn read(source: &Source, sink: &mut dyn Sink) -> Result<()> {
     let file = ParquetFile::open(source.seekable()?)?;
@@ -81,22 +77,6 @@ impl ParquetFile {
             metadata: with_int96_as_micros(metadata.map_err(unreadable)?)?,
             _held_by_metadata: footer.held,
         })
-    }
-
-    /// Whether all readers agree on its dates and times. Outside the years 1900 to 2261 they do not,
-    /// if it has INT96 timestamps or is marked with Spark's old calendar.
-    pub fn has_only_plain_times(&self) -> Result<bool> {
-        if !has_int96(&self.metadata) && !has_old_calendar(&self.metadata) {
-            return Ok(true);
-        }
-        let mut all_are_plain = true;
-        for index in 0..self.metadata.metadata().num_row_groups() {
-            self.read_group(index, |batch| {
-                all_are_plain &= batch.columns().iter().all(is_within_plain_years);
-                Ok(())
-            })?;
-        }
-        Ok(all_are_plain)
     }
 
     /// Decodes a row group for `each`, and gives its bytes.
@@ -183,34 +163,6 @@ fn leaf_types(metadata: &ArrowReaderMetadata) -> impl Iterator<Item = Physical> 
 
 fn has_int96(metadata: &ArrowReaderMetadata) -> bool {
     leaf_types(metadata).any(|ty| ty == Physical::INT96)
-}
-
-fn has_old_calendar(metadata: &ArrowReaderMetadata) -> bool {
-    let Some(entries) = metadata.metadata().file_metadata().key_value_metadata() else {
-        return false;
-    };
-    entries
-        .iter()
-        .any(|entry| entry.key.starts_with("org.apache.spark.legacy"))
-}
-
-fn is_within_plain_years(array: &ArrayRef) -> bool {
-    if !matches!(
-        array.data_type(),
-        DataType::Date32 | DataType::Timestamp(..)
-    ) {
-        let data = array.to_data();
-        let mut children = data.child_data().iter().cloned().map(make_array);
-        return children.all(|child| is_within_plain_years(&child));
-    }
-    let Ok(seconds) = cast(array, &DataType::Timestamp(TimeUnit::Second, None)) else {
-        return false;
-    };
-    let seconds = seconds.as_primitive::<TimestampSecondType>();
-    seconds
-        .iter()
-        .flatten()
-        .all(|second| PLAIN_YEARS.contains(&second))
 }
 
 /// A file, of which one range is in memory. The rest is fetched when it is asked for.

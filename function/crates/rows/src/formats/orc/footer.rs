@@ -9,7 +9,7 @@ use orc_rust::reader::ChunkReader;
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::schema::DataType;
 
-use super::{OrcFile, unreadable};
+use super::{OrcFile, children, unreadable};
 
 /// The postscript's field `metadataLength` with the value 0, in Protocol Buffers.
 const NO_STRIPE_STATISTICS: [u8; 2] = [0x28, 0];
@@ -58,13 +58,7 @@ fn early_hive_flaw(ty: &DataType) -> Option<&'static str> {
     match ty {
         DataType::Timestamp { .. } => Some("timestamps in a time zone that the file does not name"),
         DataType::Decimal { precision: 0, .. } => Some("decimals with no precision or scale"),
-        DataType::Struct { children, .. } => children
-            .iter()
-            .find_map(|child| early_hive_flaw(child.data_type())),
-        DataType::List { child, .. } => early_hive_flaw(child),
-        DataType::Map { key, value, .. } => early_hive_flaw(key).or(early_hive_flaw(value)),
-        DataType::Union { variants, .. } => variants.iter().find_map(early_hive_flaw),
-        _ => None,
+        _ => children(ty).into_iter().find_map(early_hive_flaw),
     }
 }
 

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use landfall_base::error::{Error, Result};
 use landfall_base::input::{Input, Reader};
 use orc_rust::reader::ChunkReader;
+use orc_rust::schema::DataType;
 use orc_rust::{ArrowSchemaOptions, TimestampPrecision};
 
 use super::{Sink, Source};
@@ -51,6 +52,17 @@ pub fn read(source: &Source, sink: &mut dyn Sink) -> Result<()> {
 
 fn unreadable(cause: impl Display) -> Error {
     Error::Quarantine(format!("it is not a readable ORC file: {cause}"))
+}
+
+/// The types directly within a struct, a list, a map or a union.
+fn children(ty: &DataType) -> Vec<&DataType> {
+    match ty {
+        DataType::Struct { children, .. } => children.iter().map(|it| it.data_type()).collect(),
+        DataType::List { child, .. } => vec![child],
+        DataType::Map { key, value, .. } => vec![key, value],
+        DataType::Union { variants, .. } => variants.iter().collect(),
+        _ => Vec::new(),
+    }
 }
 
 struct OrcFile<'a>(&'a Input);

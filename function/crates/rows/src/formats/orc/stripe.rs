@@ -20,7 +20,7 @@ use orc_rust::statistics::{ColumnStatistics, TypeStatistics};
 use orc_rust::stripe::{Stripe, StripeMetadata};
 
 use super::times::{self, Times};
-use super::{OrcFile, unreadable};
+use super::{OrcFile, children, unreadable};
 
 const BATCH_BYTES: usize = 2 * MIB;
 const MAX_BATCH_ROWS: usize = 2048;
@@ -185,16 +185,6 @@ fn is_text(ty: &DataType) -> bool {
             | DataType::Char { .. }
             | DataType::Binary { .. }
     )
-}
-
-fn children(ty: &DataType) -> Vec<&DataType> {
-    match ty {
-        DataType::Struct { children, .. } => children.iter().map(|it| it.data_type()).collect(),
-        DataType::List { child, .. } => vec![child],
-        DataType::Map { key, value, .. } => vec![key, value],
-        DataType::Union { variants, .. } => variants.iter().collect(),
-        _ => Vec::new(),
-    }
 }
 
 fn varies_in_size(ty: &DataType) -> bool {

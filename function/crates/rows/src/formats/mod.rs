@@ -200,10 +200,17 @@ pub fn read(source: &Source, sink: &mut dyn Sink) -> Result<()> {
     shaping::read(format.read, source, sink)
 }
 
+impl Reading {
+    /// The format that the option names, or else the file's extension.
+    fn format_of(&self, path: &str) -> Option<Format> {
+        let by_extension = || Format::of_extension(&source::extension(path));
+        self.format.or_else(by_extension)
+    }
+}
+
 impl Source<'_> {
     fn format(&self) -> Result<Format> {
-        let by_extension = || Format::of_extension(&self.extension());
-        self.options.format.or_else(by_extension).ok_or_else(|| {
+        self.options.format_of(self.path).ok_or_else(|| {
             Error::quarantine(
                 "its extension names no format that Landfall reads. Set `format`, or leave it out \
                  with `pathGlobFilter`",

@@ -8,9 +8,8 @@ use landfall_base::input::Input;
 
 use super::archive::is_named_archive;
 use super::grid::SAMPLE_ROWS;
-use super::source::extension;
 use super::unpack::{PACKING_EXTENSIONS, is_packed};
-use super::{Format, Reading, wrong_kind};
+use super::{Reading, wrong_kind};
 
 /// What the reader of a part is told of the rest of the file, and what it tells in return.
 #[derive(Debug, Default)]
@@ -100,8 +99,7 @@ impl Reading {
     }
 
     fn format_name(&self, path: &str) -> Option<&'static str> {
-        let by_extension = || Format::of_extension(&extension(path));
-        self.format.or_else(by_extension).map(|format| format.name)
+        self.format_of(path).map(|format| format.name)
     }
 
     fn encoding_of(&self, head: &[u8]) -> Option<&'static Encoding> {

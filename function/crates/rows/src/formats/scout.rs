@@ -59,7 +59,7 @@ impl Digest {
 
     fn add(&mut self, mut text: &[u8]) -> Result<()> {
         if self.is_full() {
-            return Err(Error::quarantine("enough of it has been read"));
+            return Err(Error::Interrupted);
         }
         while let [line @ .., b'\r' | b'\n'] = text {
             text = line;

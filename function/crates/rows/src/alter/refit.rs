@@ -89,6 +89,14 @@ impl Tally {
     }
 }
 
+/// A field whose values are fitted to a type.
+struct Refitted<'a> {
+    place: &'a Place,
+    ty: &'a Type,
+    /// Which keys count as the field's.
+    matching: Matching,
+}
+
 pub struct Refitter<'a> {
     plan: &'a Plan,
     /// With the plan's own merges and drops in place of the stream's shaping.
@@ -96,8 +104,8 @@ pub struct Refitter<'a> {
     matching: Matching,
     /// The old columns that give a row's record.
     taken_apart: Vec<&'a Field>,
-    /// The fields whose values are fitted to a type, each once, and the keys that count as theirs.
-    refitted: Vec<(&'a Place, &'a Type, Matching)>,
+    /// Each field is here once.
+    refitted: Vec<Refitted<'a>>,
     /// The new columns that it makes, and the rescued column last.
     made: Arc<Schema>,
     rows: Rows,
@@ -122,18 +130,26 @@ impl<'a> Refitter<'a> {
         rows.begin_file(Arc::default(), observe, None);
 
         let mut lists = Lists::default();
-        let mut refitted: Vec<(&Place, &Type, Matching)> = Vec::new();
+        let mut refitted: Vec<Refitted> = Vec::new();
         for change in &plan.changes {
             let field = change.from.path.clone();
             let (Some(to), Some(ty)) = (&change.to, change.new_type()) else {
                 lists.removed.push(field);
                 continue;
             };
-            if !refitted.iter().any(|(known, ..)| known.is(to)) {
-                refitted.push((to, ty, matching));
+            if !refitted.iter().any(|known| known.place.is(to)) {
+                refitted.push(Refitted {
+                    place: to,
+                    ty,
+                    matching,
+                });
             }
             if change.action == Action::Merge {
-                refitted.push((&change.from, ty, Matching::AnySpelling));
+                refitted.push(Refitted {
+                    place: &change.from,
+                    ty,
+                    matching: Matching::AnySpelling,
+                });
                 let into = to.source_name().into();
                 lists.merged.push(Merge { field, into });
             }
@@ -239,8 +255,8 @@ impl<'a> Refitter<'a> {
                 }
             }
         }
-        for (place, _, matching) in &self.refitted {
-            if let Some(values) = rescued.extract(&place.path, *matching) {
+        for field in &self.refitted {
+            if let Some(values) = rescued.extract(&field.place.path, field.matching) {
                 record.absorb_members(values, self.matching);
                 has_taken = true;
             }
@@ -250,8 +266,8 @@ impl<'a> Refitter<'a> {
 
     /// Rescued bytes are base64, and nothing tells them from rescued text.
     fn check_no_bytes_come_back(&self, rescued: &Value, source: &Source) -> Result<()> {
-        for (place, ty, matching) in &self.refitted {
-            if !ty.holds(Scalar::Binary) {
+        for field in &self.refitted {
+            if !field.ty.holds(Scalar::Binary) {
                 continue;
             }
             let mut loosener = Loosener {
@@ -261,8 +277,10 @@ impl<'a> Refitter<'a> {
                 doubts: Doubts::default(),
             };
             let mut values = rescued.clone();
-            values.visit(&place.path, *matching, &mut |it| loosener.loosen(it, ty));
-            check_no_base64(place, &loosener.doubts)?;
+            values.visit(&field.place.path, field.matching, &mut |it| {
+                loosener.loosen(it, field.ty)
+            });
+            check_no_base64(field.place, &loosener.doubts)?;
         }
         Ok(())
     }
@@ -275,24 +293,26 @@ impl<'a> Refitter<'a> {
         source: &Source,
     ) -> Result<()> {
         let knows_marks = self.plan.request.rules.decimal_separator.is_some();
-        for (place, ty, matching) in &self.refitted {
+        for field in &self.refitted {
             let mut loosener = Loosener {
                 text,
                 source,
                 was_json: false,
                 doubts: Doubts::default(),
             };
-            record.visit(&place.path, *matching, &mut |it| loosener.loosen(it, ty));
+            record.visit(&field.place.path, field.matching, &mut |it| {
+                loosener.loosen(it, field.ty)
+            });
             let doubts = loosener.doubts;
-            check_no_base64(place, &doubts)?;
+            check_no_base64(field.place, &doubts)?;
             if knows_marks {
                 continue;
             }
             // A load tells by the file's separator whether `1.234` is a thousand and more.
             if let Some(number) = doubts.with_decimal_comma {
-                return Err(unknown_marks(&place.name, &number));
+                return Err(unknown_marks(&field.place.name, &number));
             }
-            let key = || (place.name.clone(), file.to_owned());
+            let key = || (field.place.name.clone(), file.to_owned());
             if doubts.has_decimal_point {
                 self.points.insert(key(), None);
             } else if let Some(number) = doubts.with_doubtful_point {

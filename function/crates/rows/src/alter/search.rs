@@ -17,7 +17,7 @@ use crate::schema::fit::Rows;
 use crate::schema::record::{Kind, Tape};
 use crate::schema::{Evolution, Field, Rules, Schema};
 
-/// Those that have a rescued value, each with the column that a load would give it.
+/// The wanted fields that have a rescued value, each with the column that a load would give it.
 #[derive(Default)]
 pub struct Found(Vec<(Place, Field)>);
 
@@ -28,12 +28,19 @@ impl Found {
     }
 }
 
+/// A requested field that has no column.
+struct Wanted {
+    place: Place,
+    matching: Matching,
+    /// A blank table that observes its values.
+    rows: Rows,
+}
+
 pub struct Search {
     request: Request,
     lineage: LineageColumns,
     rules: Arc<Rules>,
-    /// For each field, a blank table that observes its values.
-    wanted: Vec<(Place, Matching, Rows)>,
+    wanted: Vec<Wanted>,
 }
 
 impl Search {
@@ -56,7 +63,11 @@ impl Search {
                 let mut rows = Rows::new(Arc::default(), rules.clone());
                 let observe = true;
                 rows.begin_file(Arc::default(), observe, None);
-                wanted.push((place, matching, rows));
+                wanted.push(Wanted {
+                    place,
+                    matching,
+                    rows,
+                });
             }
         }
         Ok(Self {
@@ -88,14 +99,14 @@ impl Search {
             let mut values = rescued.values(row)?;
             let format = rescued.format(row);
             tape.style = format.style;
-            for (place, matching, rows) in &mut self.wanted {
+            for field in &mut self.wanted {
                 let mut record = Value::empty(Kind::Object, "");
-                values.visit(&place.path, *matching, &mut |value| {
+                values.visit(&field.place.path, field.matching, &mut |value| {
                     as_in_file(value, format.kind);
                     record.children.push(value.clone());
                 });
-                rows.push(record.on(&mut tape))?;
-                rows.discard_file();
+                field.rows.push(record.on(&mut tape))?;
+                field.rows.discard_file();
             }
         }
         Ok(())
@@ -103,10 +114,12 @@ impl Search {
 
     pub fn finish(self) -> Found {
         let mut found = Vec::new();
-        for (place, _, mut rows) in self.wanted {
-            let (_, shape) = rows.end_file();
+        for mut field in self.wanted {
+            let (_, shape) = field.rows.end_file();
             let inferred = evolve(&Schema::default(), &shape, &self.rules).schema;
-            found.extend(inferred.fields.into_iter().next().map(|it| (place, it)));
+            if let Some(column) = inferred.fields.into_iter().next() {
+                found.push((field.place, column));
+            }
         }
         Found(found)
     }

@@ -30,8 +30,8 @@ pub enum Error {
     /// Storage works, but will not delete this one file. It stays, and the others are deleted.
     #[error("{0}")]
     Undeletable(String),
-    /// A sink wants no more of a file, and nothing has failed. The sink knows why, so this only
-    /// passes through the file's reader.
+    /// Whoever takes the rows wants no more, as a sink may of a file. The taker knows why, so this
+    /// only passes through whatever gives them.
     #[error("its reading was interrupted")]
     Interrupted,
 }

@@ -1,4 +1,4 @@
-//! Names as people write them in options, and as programs save them in files.
+//! Lists of names, as people write them in options.
 
 /// The items of a comma list that are not blank. A comma within backquotes is part of a name.
 pub fn items(list: &str) -> Result<Vec<&str>, String> {

@@ -1,5 +1,5 @@
-//! How records become columns: types, inference, evolution and fitting. Nothing here knows of
-//! file formats, Azure or Delta's log.
+//! How records become columns: types, inference, evolution and fitting. Only `fit/one_pass/`
+//! knows of file formats.
 //!
 //! A reader gives each [`record`] to [`fit`], which puts its values in the table's columns. What it
 //! sees of fields that have no column is their [`shape`], from which [`evolve`] makes the next schema.

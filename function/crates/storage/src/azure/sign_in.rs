@@ -66,7 +66,10 @@ impl SignIn {
             }
         }
 
-        let variable = |name: &str| environment.get(name).map(String::as_str);
+        let variable = |name: &str| {
+            let value = environment.get(name).map(String::as_str);
+            value.filter(|value| !value.is_empty())
+        };
         // This is how App Service and Functions offer a managed identity.
         if let Some(endpoint) = variable("IDENTITY_ENDPOINT") {
             let setting = (Key::MsiEndpoint, endpoint.into());
@@ -284,6 +287,18 @@ mod tests {
             name: "in".into(),
             domain: PUBLIC_CLOUD.into(),
         }
+    }
+
+    #[test]
+    fn an_empty_variable_counts_as_not_set() {
+        let sign_in = sign_in(&[
+            ("AZURE_STORAGE_CONNECTION_STRING", ""),
+            ("IDENTITY_ENDPOINT", ""),
+            ("LANDFALL_STORAGE", "AccountName=acme;AccountKey=a2V5"),
+        ]);
+
+        assert_eq!(sign_in.account(), Some("acme"));
+        assert!(!sign_in.has("acme", Key::MsiEndpoint));
     }
 
     #[test]

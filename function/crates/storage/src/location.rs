@@ -127,6 +127,13 @@ impl Location {
         Ok(location)
     }
 
+    pub(crate) fn of_table(name: FullName) -> Self {
+        Self {
+            container: Some(Container::Table(name)),
+            path: String::new(),
+        }
+    }
+
     pub fn is_table_name(&self) -> bool {
         matches!(self.container, Some(Container::Table(_)))
     }
@@ -226,10 +233,7 @@ impl Location {
     /// The folder of this name in this one, or the table of this name in this schema.
     pub fn child(&self, name: &str) -> Self {
         match &self.container {
-            Some(Container::Table(all)) => Self {
-                container: Some(Container::Table(all.sibling(name))),
-                path: String::new(),
-            },
+            Some(Container::Table(all)) => Self::of_table(all.sibling(name)),
             container => Self {
                 container: container.clone(),
                 path: self.key(name),
@@ -240,10 +244,7 @@ impl Location {
     /// The folder or table beside this one whose name has `suffix` added. A root has none.
     pub fn with_suffix(&self, suffix: &str) -> Option<Self> {
         if let Some(Container::Table(name)) = &self.container {
-            return Some(Self {
-                container: Some(Container::Table(name.with_suffix(suffix))),
-                path: String::new(),
-            });
+            return Some(Self::of_table(name.with_suffix(suffix)));
         }
         if self.path.is_empty() {
             return None;

@@ -102,18 +102,12 @@ pub(crate) fn schema(text: &str) -> Option<Result<Location, String>> {
         )));
     };
     all.name = "*".into();
-    Some(Ok(Location {
-        container: Some(Container::Table(all)),
-        path: String::new(),
-    }))
+    Some(Ok(Location::of_table(all)))
 }
 
 fn table(name: &str) -> Option<Location> {
     let name = FullName::of(name.trim_end_matches('/').split('.'))?;
-    Some(Location {
-        container: Some(Container::Table(name)),
-        path: String::new(),
-    })
+    Some(Location::of_table(name))
 }
 
 fn folder_in_volume(path: &str) -> Option<Location> {

@@ -5,14 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt};
 use landfall_base::error::Result;
 use landfall_base::input::{Input, Stamp};
 use landfall_base::time::Millis;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectStore,
     PutMultipartOptions, PutOptions, PutPayload, PutResult,
 };
 
@@ -20,9 +19,7 @@ use super::credentials::in_store;
 use super::table::CatalogTable;
 use crate::backend::{Backend, Paths};
 use crate::place::Place;
-use crate::store::Store;
-
-type Objects = BoxStream<'static, object_store::Result<ObjectMeta>>;
+use crate::store::{Objects, Store};
 
 #[derive(Clone)]
 pub(super) struct TableFolder(pub Arc<CatalogTable>);

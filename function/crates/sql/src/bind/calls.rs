@@ -4,7 +4,7 @@ use super::names::own_name;
 use super::scope::{Named, Scope};
 use super::{Binder, Result};
 use crate::expr::{Expr, Op};
-use crate::functions::aggregates::{AGGREGATES, Aggregate, Measurer};
+use crate::functions::aggregates::{self, Aggregate, Measurer};
 use crate::functions::rankings::RANKINGS;
 use crate::functions::{self, Call, Function, generators, grouping_key, lambdas};
 use crate::plan::{Direction, Frame, FrameEdge, Step, Window};
@@ -24,11 +24,7 @@ fn refuse_call(call: &FunctionCall, at: Position, cause: impl std::fmt::Display)
 
 impl Binder<'_> {
     pub fn call(&mut self, call: &FunctionCall, at: Position, scope: &mut Scope) -> Result<Expr> {
-        if let Some(aggregate) = AGGREGATES
-            .iter()
-            .chain(RANKINGS)
-            .find(|function| function.is_called(&call.name))
-        {
+        if let Some(aggregate) = aggregates::find(&call.name) {
             return self.aggregate(aggregate, call, at, scope);
         }
         if generators::find(&call.name).is_some() {

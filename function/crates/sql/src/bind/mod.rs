@@ -154,15 +154,7 @@ impl Binder<'_> {
 
 /// Refuses a step that needs all rows at once, if a flow would give it only a batch.
 fn check_sees_all_rows(plan: &Plan, at: Position, step: &str, remedy: &str) -> Result<()> {
-    if plan.reads_source() {
-        return Err(depends_on_batches(at, step, remedy));
-    }
-    Ok(())
-}
-
-fn depends_on_batches(at: Position, step: &str, remedy: &str) -> Refusal {
-    let cause = "would make the result depend on how the source's rows fall into batches";
-    at.refuse(format!("{step} {cause}; {remedy}"))
+    outline::Rows::of(plan).check_all_seen(at, step, remedy)
 }
 
 fn no_such_table<'a>(name: &str, at: Position, known: impl Iterator<Item = &'a str>) -> Refusal {

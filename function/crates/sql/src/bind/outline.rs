@@ -9,12 +9,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::names::column_name;
 use super::query::{LIMIT_REMEDY, ORDER_REMEDY};
-use super::{
-    NEEDS_A_NAME, Result, SOURCE, USE_UPSERT, depends_on_batches, no_such_table, reads_no_source,
-};
-use crate::functions::aggregates::AGGREGATES;
-use crate::functions::rankings::RANKINGS;
-use crate::functions::{self, generators};
+use super::{NEEDS_A_NAME, Result, SOURCE, USE_UPSERT, no_such_table, reads_no_source};
+use crate::functions::{self, aggregates, generators};
 use crate::plan::{JoinKind, Plan};
 use crate::refusal::Position;
 use crate::syntax::{
@@ -55,9 +51,11 @@ impl Rows {
         }
     }
 
-    fn check_all_seen(self, at: Position, step: &str, remedy: &str) -> Result<()> {
+    /// Refuses a step that needs all rows at once, if a flow would give it only a batch.
+    pub fn check_all_seen(self, at: Position, step: &str, remedy: &str) -> Result<()> {
+        let cause = "would make the result depend on how the source's rows fall into batches";
         match self {
-            Self::OfSource => Err(depends_on_batches(at, step, remedy)),
+            Self::OfSource => Err(at.refuse(format!("{step} {cause}; {remedy}"))),
             Self::Other => Ok(()),
         }
     }
@@ -75,6 +73,12 @@ pub(super) fn check_join(kind: JoinKind, left: Rows, right: Rows, at: Position) 
         right.check_all_seen(at, step, remedy)?;
     }
     Ok(())
+}
+
+/// For every combination but `UNION ALL`.
+pub(super) fn check_combination(rows: Rows, at: Position) -> Result<()> {
+    let remedy = format!("UNION ALL is allowed, and {USE_UPSERT}");
+    rows.check_all_seen(at, "UNION, INTERSECT or EXCEPT", &remedy)
 }
 
 /// The first select list names a query's columns.
@@ -126,8 +130,7 @@ impl Walk<'_> {
             Body::Combined(combination, left, right) => {
                 let rows = self.query(left)?.max(self.query(right)?);
                 if *combination != Combination::UnionAll {
-                    let remedy = format!("UNION ALL is allowed, and {USE_UPSERT}");
-                    rows.check_all_seen(query.at, "UNION, INTERSECT or EXCEPT", &remedy)?;
+                    check_combination(rows, query.at)?;
                 }
                 rows
             }
@@ -230,8 +233,7 @@ impl Walk<'_> {
     }
 
     fn call(&mut self, call: &FunctionCall, at: Position, rows: Rows) -> Result<()> {
-        let mut aggregates = AGGREGATES.iter().chain(RANKINGS);
-        if aggregates.any(|function| function.is_called(&call.name)) {
+        if aggregates::find(&call.name).is_some() {
             let step = match call.over {
                 Some(_) => "a window function",
                 None => "GROUP BY or an aggregate",

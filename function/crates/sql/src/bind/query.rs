@@ -1,6 +1,7 @@
 //! Whole queries: `VALUES`, `UNION` and its kin, `ORDER BY` and `LIMIT`.
 
 use super::calls::as_key;
+use super::outline::{Rows, check_combination};
 use super::scope::{Named, Scope};
 use super::{Binder, Relation, Result, USE_UPSERT, check_sees_all_rows};
 use crate::cast::cast;
@@ -168,8 +169,7 @@ impl Binder<'_> {
             return self.union(sides, at);
         }
         for side in &sides {
-            let remedy = format!("UNION ALL is allowed, and {USE_UPSERT}");
-            check_sees_all_rows(&side.plan, at, "UNION, INTERSECT or EXCEPT", &remedy)?;
+            check_combination(Rows::of(&side.plan), at)?;
         }
         // Each row is marked with its side, so that one grouping tells which sides have it.
         for (side, is_right) in sides.iter_mut().zip([false, true]) {

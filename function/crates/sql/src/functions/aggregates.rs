@@ -7,6 +7,7 @@
 use super::arithmetic::{Operation, on_decimals, taking_number};
 use super::conditional::coalesce;
 use super::operators::{apply, grouping_key, is_not_null};
+use super::rankings::RANKINGS;
 use super::{Bound, Call, Function, arrays, math};
 use crate::cast::cast;
 use crate::expr::Expr;
@@ -133,6 +134,12 @@ pub const AGGREGATES: &[Aggregate] = &[
         |call, measurer| square_root(of_doubles(Primitive::PopulationVariance, call, measurer)?),
     ),
 ];
+
+/// The aggregate or the window function of this name.
+pub fn find(name: &str) -> Option<&'static Aggregate> {
+    let mut all = AGGREGATES.iter().chain(RANKINGS);
+    all.find(|function| function.is_called(name))
+}
 
 /// Collects the measures that one call needs, with what the call says after its arguments.
 pub struct Measurer<'i> {

@@ -150,29 +150,39 @@ fn replace<'a>(regex: &JavaRegex, args: &[Value<'a>]) -> Evaluated<'a> {
     }
     let mut result = characters(args[0].text(), 0..start).to_owned();
     let text = &args[0].text()[result.len()..];
+    let invalid = || Failure::Raised(format!("the replacement '{}' is not valid", args[2].text()));
     let mut copied = 0;
     for found in regex.matches(text)? {
         result += &text[copied..found.whole().start];
-        let mut template = args[2].text();
-        while let Some(offset) = template.find(['$', '\\']) {
-            result += &template[..offset];
-            let invalid =
-                || Failure::Raised(format!("the replacement '{}' is not valid", args[2].text()));
-            let rest = &template[offset + 1..];
-            template = if template[offset..].starts_with('$') {
-                let (group, rest) = group_reference(regex, rest).ok_or_else(invalid)?;
-                result += found.group(group, text);
-                rest
-            } else {
-                let escaped = rest.chars().next().ok_or_else(invalid)?;
-                result.push(escaped);
-                &rest[escaped.len_utf8()..]
-            };
-        }
-        result += template;
+        push_replacement(&mut result, args[2].text(), regex, &found, text).ok_or_else(invalid)?;
         copied = found.whole().end;
     }
     Ok((result + &text[copied..]).into())
+}
+
+/// Adds the template, with the match's groups in place of `$1` and the like. None if it is not valid.
+fn push_replacement(
+    result: &mut String,
+    mut template: &str,
+    regex: &JavaRegex,
+    found: &Match,
+    text: &str,
+) -> Option<()> {
+    while let Some(offset) = template.find(['$', '\\']) {
+        result.push_str(&template[..offset]);
+        let rest = &template[offset + 1..];
+        template = if template[offset..].starts_with('$') {
+            let (group, rest) = group_reference(regex, rest)?;
+            result.push_str(found.group(group, text));
+            rest
+        } else {
+            let escaped = rest.chars().next()?;
+            result.push(escaped);
+            &rest[escaped.len_utf8()..]
+        };
+    }
+    result.push_str(template);
+    Some(())
 }
 
 /// Reads what follows a `$`: a name in braces, or as many digits as make a group's number.

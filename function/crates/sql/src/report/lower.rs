@@ -27,18 +27,18 @@ pub fn column(id: usize) -> df::Expr {
     df::Expr::Column(Column::new_unqualified(column_name(id)))
 }
 
+fn all_columns(rows: &LogicalPlanBuilder) -> Vec<df::Expr> {
+    let columns = rows.schema().columns();
+    columns.into_iter().map(df::Expr::Column).collect()
+}
+
 /// Adds a column to those that the rows have.
 pub fn with_column(
     rows: LogicalPlanBuilder,
     slot: &Slot,
     value: df::Expr,
 ) -> Result<LogicalPlanBuilder> {
-    let mut columns: Vec<df::Expr> = rows
-        .schema()
-        .columns()
-        .into_iter()
-        .map(df::Expr::Column)
-        .collect();
+    let mut columns = all_columns(&rows);
     columns.push(value.alias(column_name(slot.id)));
     rows.project(columns)
 }
@@ -160,12 +160,7 @@ impl Lowering {
         mut columns: &[(Slot, Expr)],
     ) -> Result<LogicalPlanBuilder> {
         while !columns.is_empty() {
-            let mut projection: Vec<df::Expr> = rows
-                .schema()
-                .columns()
-                .into_iter()
-                .map(df::Expr::Column)
-                .collect();
+            let mut projection = all_columns(&rows);
             let mut added = BTreeSet::new();
             while let [(slot, expr), later @ ..] = columns
                 && expr.columns().is_disjoint(&added)

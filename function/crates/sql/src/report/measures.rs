@@ -43,11 +43,7 @@ impl Lowering {
                 aggregate_function(measure.primitive)?,
                 self.arguments(measure)?,
                 measure.is_distinct,
-                measure
-                    .filter
-                    .as_ref()
-                    .map(|filter| self.expr(filter).map(Box::new))
-                    .transpose()?,
+                self.filter_of(measure)?,
                 self.sort_keys(&measure.order_by)?,
                 null_treatment(measure),
             );
@@ -70,11 +66,7 @@ impl Lowering {
         );
         call.params.partition_by = self.exprs(&window.partition_by)?;
         call.params.order_by = self.sort_keys(&window.order_by)?;
-        call.params.filter = measure
-            .filter
-            .as_ref()
-            .map(|filter| self.expr(filter).map(Box::new))
-            .transpose()?;
+        call.params.filter = self.filter_of(measure)?;
         call.params.distinct = measure.is_distinct;
         call.params.null_treatment = null_treatment(measure);
         call.params.window_frame = WindowFrame::new_bounds(
@@ -89,6 +81,13 @@ impl Lowering {
         let name = self.fresh_name();
         let rows = rows.window([df::Expr::from(call).alias(&name)])?;
         with_column(rows, &measure.output, result(name, measure))
+    }
+
+    fn filter_of(&mut self, measure: &Measure) -> Result<Option<Box<df::Expr>>> {
+        match &measure.filter {
+            Some(filter) => Ok(Some(Box::new(self.expr(filter)?))),
+            None => Ok(None),
+        }
     }
 
     fn arguments(&mut self, measure: &Measure) -> Result<Vec<df::Expr>> {

@@ -161,7 +161,7 @@ impl Drafts {
     ) -> Result<Option<Round>> {
         let basis = Snapshot::of_kernel(table, kernel)?;
         let plan = Arc::new(planner(&basis)?);
-        let files = table.live_files(kernel, |file| Some(without_statistics(file)))?;
+        let files = table.live_files(kernel, |file| Some(file.without_statistics()))?;
         let mut wanted = HashSet::new();
         if self.suit(&basis, &plan) {
             wanted.extend(files.iter().map(FileRows::of));
@@ -239,14 +239,6 @@ impl Round {
         };
         commit.end_pause(latest);
         (commit, self.altered)
-    }
-}
-
-/// Statistics are most of a file's entry, and are not needed to read it.
-pub(crate) fn without_statistics(file: LiveFile) -> LiveFile {
-    LiveFile {
-        stats: None,
-        ..file
     }
 }
 

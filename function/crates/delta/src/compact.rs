@@ -143,10 +143,9 @@ struct Compactor {
 impl Compactor {
     fn merge_round(&mut self, table: &Table, kernel: &SnapshotRef) -> Result<Rewrite> {
         let thoroughness = self.thoroughness;
-        let candidates = table.live_files(kernel, |mut file| {
+        let candidates = table.live_files(kernel, |file| {
             let is_to_fold = thoroughness.folds(&file);
-            // Statistics are most of a file's entry, and are not needed any more.
-            file.stats = None;
+            let file = file.without_statistics();
             let is_small = file.size < TARGET_BYTES / 2;
             let can_merge =
                 listed_name(&file.path).is_some() && !self.passed_over.contains(&file.path);

@@ -4,7 +4,6 @@ use arrow::array::RecordBatch;
 use landfall_base::error::Result;
 use landfall_rows::schema::Field;
 
-use crate::alter::without_statistics;
 use crate::data_file::{Allowance, DataFile, Projection, with_memory};
 use crate::scan::LiveFile;
 use crate::{Snapshot, Table};
@@ -22,7 +21,7 @@ impl Table {
             work(&Inspection {
                 table,
                 snapshot: Snapshot::of_kernel(table, &kernel)?,
-                files: table.live_files(&kernel, |file| Some(without_statistics(file)))?,
+                files: table.live_files(&kernel, |file| Some(file.without_statistics()))?,
             })
         })
         .await

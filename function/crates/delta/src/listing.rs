@@ -26,10 +26,8 @@ pub struct FileKey {
 }
 
 impl TableFile {
-    /// Statistics are most of a file's entry, and are not needed to read it.
-    pub(crate) fn new(mut file: LiveFile) -> Self {
-        file.stats = None;
-        Self(file)
+    pub(crate) fn new(file: LiveFile) -> Self {
+        Self(file.without_statistics())
     }
 
     /// A file that Landfall has written, which need not be in any log.

@@ -60,6 +60,14 @@ impl LiveFile {
         }
     }
 
+    /// Statistics are most of a file's entry, and are not needed to read it.
+    pub fn without_statistics(self) -> Self {
+        Self {
+            stats: None,
+            ..self
+        }
+    }
+
     /// Its own, and that of its deletion vector's file.
     pub fn paths(&self) -> impl Iterator<Item = String> + use<> {
         paths(&self.path, self.deletion_vector.as_ref())

@@ -125,20 +125,7 @@ impl Table {
 impl Commit {
     /// The text of the entry that follows `snapshot`.
     fn into_entry(mut self, snapshot: &Snapshot, now: Millis) -> Result<Bytes> {
-        let mut info = self.info(now);
-        info.read_version = Some(snapshot.version);
-        if let Some(replacement) = &self.replacement {
-            info.info
-                .insert(REPLACEMENT.into(), serde_json::to_value(replacement)?);
-        }
-        if snapshot.is_enabled(IN_COMMIT_TIMESTAMPS) {
-            info.in_commit_timestamp = Some(now.max(snapshot.in_commit_timestamp + 1));
-        }
-        // Rows that were copied or updated under other settings fail `Table::still_holds`.
-        if snapshot.row_tracking().is_some() {
-            info.info.insert("tags".into(), json!({PRESERVED: "true"}));
-        }
-
+        let info = self.info_after(snapshot, now)?;
         let mut entry = Vec::new();
         write_line(&mut entry, &Action::CommitInfo(info))?;
         if let Some(schema) = &self.schema {
@@ -166,31 +153,37 @@ impl Commit {
             };
             write_line(&mut entry, &Action::Txn(transaction))?;
         }
-        for remove in self.removes {
-            // Readers match paths as text, and deltalake would escape this one in a way of its own.
-            let mut line = json!({"remove": remove});
-            line["remove"]["path"] = remove.path.into();
-            write_line(&mut entry, &line)?;
+        for remove in &self.removes {
+            write_with_path(&mut entry, "remove", remove, &remove.path)?;
         }
         for add in self.adds {
             write_line(&mut entry, &Action::Add(add))?;
         }
-        for add in self.kept {
-            let mut line = json!({"add": add});
-            line["add"]["path"] = add.path.into();
-            write_line(&mut entry, &line)?;
+        for add in &self.kept {
+            write_with_path(&mut entry, "add", add, &add.path)?;
         }
-        for file in self.change_files {
-            let escaped_path = &json!(file)["path"];
-            let line = json!({"cdc": {
-                "path": escaped_path,
-                "partitionValues": file.partition_values,
-                "size": file.size,
-                "dataChange": false,
-            }});
-            write_line(&mut entry, &line)?;
+        for file in &self.change_files {
+            write_change_file(&mut entry, file)?;
         }
         Ok(entry.into())
+    }
+
+    /// The `commitInfo` of the entry that follows `snapshot`.
+    fn info_after(&self, snapshot: &Snapshot, now: Millis) -> Result<CommitInfo> {
+        let mut info = self.info(now);
+        info.read_version = Some(snapshot.version);
+        if let Some(replacement) = &self.replacement {
+            info.info
+                .insert(REPLACEMENT.into(), serde_json::to_value(replacement)?);
+        }
+        if snapshot.is_enabled(IN_COMMIT_TIMESTAMPS) {
+            info.in_commit_timestamp = Some(now.max(snapshot.in_commit_timestamp + 1));
+        }
+        // Rows that were copied or updated under other settings fail `Table::still_holds`.
+        if snapshot.row_tracking().is_some() {
+            info.info.insert("tags".into(), json!({PRESERVED: "true"}));
+        }
+        Ok(info)
     }
 
     fn info(&self, now: Millis) -> CommitInfo {
@@ -248,6 +241,30 @@ fn first_entry(schema: &Schema, properties: &Properties, now: Millis) -> Result<
     write_line(&mut entry, &json!({"protocol": protocol}))?;
     write_line(&mut entry, &Action::Metadata(metadata))?;
     Ok(entry.into())
+}
+
+/// Keeps a path as the log already spells it. Readers match paths as text, and deltalake would escape
+/// this one in a way of its own.
+fn write_with_path(
+    entry: &mut Vec<u8>,
+    kind: &str,
+    action: &impl Serialize,
+    path: &str,
+) -> Result<()> {
+    let mut action = serde_json::to_value(action)?;
+    action["path"] = path.into();
+    write_line(entry, &json!({kind: action}))
+}
+
+fn write_change_file(entry: &mut Vec<u8>, file: &Add) -> Result<()> {
+    let escaped_path = &json!(file)["path"];
+    let line = json!({"cdc": {
+        "path": escaped_path,
+        "partitionValues": file.partition_values,
+        "size": file.size,
+        "dataChange": false,
+    }});
+    write_line(entry, &line)
 }
 
 fn write_line(entry: &mut Vec<u8>, action: &impl Serialize) -> Result<()> {

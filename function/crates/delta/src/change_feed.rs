@@ -27,7 +27,7 @@ pub struct NewRows {
 }
 
 /// Some rows of a data file that have changed in one way.
-struct Changed {
+struct ChangedRows {
     file: LiveFile,
     /// None for all.
     rows: Option<RoaringTreemap>,
@@ -68,7 +68,7 @@ impl Table {
 
     fn copy_changes(
         &self,
-        changes: &[Changed],
+        changes: &[ChangedRows],
         snapshot: &Snapshot,
         target: &Target,
         allowance: &Allowance,
@@ -108,13 +108,13 @@ impl Table {
     }
 }
 
-fn changes_of(rewrite: &Rewrite, new: &NewRows) -> Vec<Changed> {
+fn changes_of(rewrite: &Rewrite, new: &NewRows) -> Vec<ChangedRows> {
     let mut changes = Vec::new();
     for (file, marks) in rewrite.marked.iter() {
         let deleted = &marks.rows - &marks.updated;
         for (rows, change_type) in [(&deleted, "delete"), (&marks.updated, "update_preimage")] {
             if !rows.is_empty() {
-                changes.push(Changed {
+                changes.push(ChangedRows {
                     file: file.clone(),
                     rows: Some(rows.clone()),
                     change_type,
@@ -127,7 +127,7 @@ fn changes_of(rewrite: &Rewrite, new: &NewRows) -> Vec<Changed> {
         (&new.updated, "update_postimage"),
     ] {
         for add in adds {
-            changes.push(Changed {
+            changes.push(ChangedRows {
                 file: LiveFile::of_own(add),
                 rows: None,
                 change_type,

@@ -223,7 +223,7 @@ impl<'a> Rewriter<'a> {
         mut each: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<(), Fault> {
         let mut allowance = Allowance::new(reservation);
-        // Merging can be left undone, so it takes no risk with memory or with unexplained values.
+        // Merging can be left undone, so it takes no risk with memory.
         let is_optional = matches!(self.purpose, Purpose::Merge { .. });
         if is_optional {
             allowance = allowance.at_most(memory::budget()?.reservable());

@@ -7,7 +7,7 @@ use super::{Function, SECTIONS};
 
 const INTRODUCTION: &str = include_str!("reference.md");
 
-/// The text of the crate's `functions.md`.
+/// The text of `docs/sql-functions.md`.
 pub fn function_reference() -> String {
     let mut page = String::from(INTRODUCTION);
     for (heading, lists) in SECTIONS {

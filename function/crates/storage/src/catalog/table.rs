@@ -50,7 +50,7 @@ pub struct CatalogTable {
     pub(super) vendor: Arc<Vendor>,
     found: Mutex<Option<Found>>,
     /// Held during a request whose answer is noted, so that an older answer never replaces a newer.
-    turn: tokio::sync::Mutex<()>,
+    request_lock: tokio::sync::Mutex<()>,
     first_folder: Mutex<Option<Location>>,
     has_moved: AtomicBool,
 }
@@ -86,7 +86,7 @@ impl CatalogTable {
             name,
             vendor,
             found: Mutex::default(),
-            turn: Default::default(),
+            request_lock: Default::default(),
             first_folder: Mutex::default(),
             has_moved: AtomicBool::new(false),
         }
@@ -94,7 +94,7 @@ impl CatalogTable {
 
     /// Asks the catalog. None if it has no such table.
     pub async fn load(&self) -> Result<Option<Arc<Registration>>> {
-        let _turn = self.turn.lock().await;
+        let _guard = self.request_lock.lock().await;
         match self.ask().await? {
             Some(registration) => Ok(Some(self.note(registration)?)),
             None => {
@@ -219,7 +219,7 @@ impl CatalogTable {
             "updates": updates,
         });
         let call = Call::post(&table_path(&self.name, &[]), body);
-        let turn = self.turn.lock().await;
+        let guard = self.request_lock.lock().await;
         let reply = match client.send_once(&call).await {
             Ok(reply) => reply,
             Err(cause @ Error::Retry(_)) => return Ok(Updated::Unknown(cause)),
@@ -233,7 +233,7 @@ impl CatalogTable {
                 Err(cause) => Updated::Unknown(cause),
             });
         }
-        drop(turn);
+        drop(guard);
         let failure = reply.failure(&Purpose {
             action: format!("commit to the table {}", self.name),
             grants: "MODIFY",

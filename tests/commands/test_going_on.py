@@ -139,6 +139,17 @@ def test_run_table_does_not_clean_files_that_another_configured_stream_needs(lan
     elsewhere("run", "../raw")
 
 
+def test_a_stream_that_others_depend_on_is_known_as_such_without_its_notes(landfall, elsewhere):
+    lake = Lake(landfall)
+    lake.stream(**MOVING)
+    lake.stream("copy", source="in/raw")
+    lake.put_orders(range(5))
+    lake.run_all()
+    for note in landfall.cwd.glob("**/progress/*"):
+        note.unlink()
+    assert "`copy`" in elsewhere("run", "../raw", status=USAGE).stderr
+
+
 def test_run_table_prefers_the_configuration_and_goes_on_with_a_flow_too(landfall, elsewhere):
     lake = Lake(landfall)
     lake.stream()

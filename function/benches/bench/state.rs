@@ -72,6 +72,7 @@ async fn seed(stream: &Stream, files: impl Iterator<Item = (String, Stamp)>) {
         created: 0,
         include_existing_files: true,
         adopted: true,
+        dependants: Vec::new(),
     };
     stream.checkpoint.create(&metadata).await.unwrap();
 }

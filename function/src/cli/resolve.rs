@@ -148,7 +148,7 @@ impl Session {
         Err(Error::Usage(format!(
             "the stream of `{table}` last ran beside `{}`, whose files it cleans or whose queue it \
              shares. Alone it could take what they have yet to load: give their configuration with \
-             --config",
+             --config. If they are gone, give SOURCE and TABLE, with the options",
             dependants.join("`, `")
         )))
     }

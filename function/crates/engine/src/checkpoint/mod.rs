@@ -241,7 +241,11 @@ impl Checkpoint {
 
     /// The [dependants](crate::config::StreamConfig::dependants) that the stream last ran with.
     pub async fn last_dependants(&self) -> Result<Vec<String>> {
-        Ok(self.note(DEPENDANTS_NOTE).await?.unwrap_or_default())
+        if let Some(noted) = self.note(DEPENDANTS_NOTE).await? {
+            return Ok(noted);
+        }
+        let metadata = self.metadata().await?;
+        Ok(metadata.map(|it| it.dependants).unwrap_or_default())
     }
 
     pub(crate) async fn note_dependants(&self, names: &[String]) -> Result<()> {

@@ -29,6 +29,9 @@ pub struct Metadata {
     pub include_existing_files: bool,
     /// Whether the state began with files that `adopt` found, and so cannot be empty.
     pub adopted: bool,
+    /// The stream's [dependants](crate::config::StreamConfig::dependants) then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependants: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]

@@ -136,13 +136,17 @@ impl StreamConfig {
         self.options.clean_source != CleanSource::Off
     }
 
-    fn names_a_queue(&self) -> bool {
-        matches!(self.options.discovery, Discovery::Notifications(Some(_)))
+    /// Without the rest of its URL, since another stream may give only the name.
+    fn queue_name(&self) -> Option<&str> {
+        match &self.options.discovery {
+            Discovery::Notifications(Some(queue)) => queue.trim_end_matches('/').rsplit('/').next(),
+            _ => None,
+        }
     }
 
     /// Whether it has an option by which it could have `dependants`.
     pub(crate) fn may_have_dependants(&self) -> bool {
-        self.cleans_its_source() || self.names_a_queue()
+        self.cleans_its_source() || self.queue_name().is_some()
     }
 
     fn dependants_among(&self, streams: &[Self]) -> Vec<String> {
@@ -150,7 +154,7 @@ impl StreamConfig {
         for other in streams.iter().filter(|other| other.name != self.name) {
             let cleans_its_files = self.cleans_its_source() && self.source.overlaps(&other.source);
             let shares_a_queue =
-                self.names_a_queue() && self.options.discovery == other.options.discovery;
+                self.queue_name().is_some() && self.queue_name() == other.queue_name();
             if cleans_its_files || shares_a_queue {
                 names.push(other.name.clone());
             }
@@ -266,14 +270,19 @@ impl Configs {
         Self::checked(streams, flows)
     }
 
-    pub fn checked(mut streams: Vec<StreamConfig>, flows: Vec<FlowConfig>) -> Result<Self> {
+    pub fn checked(streams: Vec<StreamConfig>, flows: Vec<FlowConfig>) -> Result<Self> {
         let flows = graph::in_order(flows)?;
         layout::check(&streams, &flows)?;
         graph::check_keyed(&streams, &flows)?;
         graph::check_origins(&streams, &flows)?;
-        for index in 0..streams.len() {
-            streams[index].dependants = streams[index].dependants_among(&streams);
+        let mut configs = Self { streams, flows };
+        configs.find_dependants();
+        Ok(configs)
+    }
+
+    fn find_dependants(&mut self) {
+        for index in 0..self.streams.len() {
+            self.streams[index].dependants = self.streams[index].dependants_among(&self.streams);
         }
-        Ok(Self { streams, flows })
     }
 }

@@ -56,6 +56,10 @@ impl StreamConfig {
         config.table = self.table.child(folder);
         config.table_location = self.table_location.as_ref().map(|it| it.child(folder));
         config.checkpoint = self.checkpoint_of(folder)?;
+        if self.queue_name().is_some() {
+            // That queue feeds its other folders too.
+            config.dependants.push(self.name.clone());
+        }
 
         let options = &mut config.options;
         options.table_per_folder = false;

@@ -35,6 +35,7 @@ impl Configs {
         }
         if self.uses_the_catalog(storage) {
             self.clone().check_in_storage(storage).await?;
+            self.find_dependants();
         }
         Ok(self)
     }

@@ -168,6 +168,7 @@ fn owner(config: &FlowConfig) -> Owner {
         first_schema: Schema::default(),
         table_properties: config.table_properties.clone(),
         settings: config.settings.clone(),
+        dependants: Vec::new(),
         include_existing_files: true,
         max_state_bytes: STATE_BYTES,
         state_in_memory: 0,

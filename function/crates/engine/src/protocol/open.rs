@@ -28,6 +28,7 @@ pub struct Owner {
     pub first_schema: Schema,
     pub table_properties: Properties,
     pub settings: Settings,
+    pub dependants: Vec<String>,
     pub include_existing_files: bool,
     pub max_state_bytes: u64,
     /// Up to this many bytes of recent records need no database.
@@ -234,6 +235,7 @@ impl ViewCache {
             created: self.checkpoint.clock.now(),
             include_existing_files: self.owner.include_existing_files,
             adopted: false,
+            dependants: self.owner.dependants.clone(),
         }
     }
 

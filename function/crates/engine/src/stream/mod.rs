@@ -334,6 +334,7 @@ fn owner(config: &Arc<StreamConfig>, source: &Arc<Source>, table: &Table) -> Res
         first_schema: first_schema.map_err(Error::Usage)?,
         table_properties,
         settings: config.settings.clone(),
+        dependants: config.dependants.clone(),
         include_existing_files: config.options.include_existing,
         max_state_bytes: config.options.max_state_bytes,
         state_in_memory: config.parent.as_ref().map_or(0, |_| FOLDER_STATE_IN_MEMORY),

@@ -110,11 +110,6 @@ impl Finder {
             let listed = self.list(&plan, has_begun, &mut progress, trigger, &deadline);
             report.add(listed.await?);
         }
-        // The metadata of a stream that has just begun has its options, but not these.
-        let dependants = &self.config.dependants;
-        if !has_begun && report.batches > 0 && !dependants.is_empty() {
-            self.checkpoint.note_dependants(dependants).await?;
-        }
 
         let is_complete =
             reached_end && progress.unfinished_listing.is_none() && report.unfinished.is_empty();
@@ -179,11 +174,12 @@ impl Finder {
     async fn note_settings(&self) -> Result<()> {
         let note = async || {
             let config = &self.config;
-            let replaced = self.checkpoint.note_settings(&config.settings).await?;
-            if let Some(last) = &replaced {
-                config.warn_of_changed_options(last);
+            // They come first, so that a crash never leaves such options without them.
+            if config.may_have_dependants() {
+                self.checkpoint.note_dependants(&config.dependants).await?;
             }
-            if config.may_have_dependants() || replaced.is_some() {
+            if let Some(last) = self.checkpoint.note_settings(&config.settings).await? {
+                config.warn_of_changed_options(&last);
                 self.checkpoint.note_dependants(&config.dependants).await?;
             }
             Result::<()>::Ok(())

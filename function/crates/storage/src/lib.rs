@@ -163,6 +163,16 @@ impl Storage {
             _ => self.azure.queues(name_or_url, None),
         }
     }
+
+    /// What tells that queue from others, however it is spelt. Only a request could tell whether a
+    /// name and a URL are one queue of SQS.
+    pub fn queue_id(&self, name_or_url: &str, beside: Option<&Container>) -> Result<String> {
+        match beside {
+            _ if is_sqs(name_or_url, beside) => Ok(name_or_url.trim_end_matches('/').into()),
+            Some(Container::Azure(container)) => self.azure.queue_id(name_or_url, Some(container)),
+            _ => self.azure.queue_id(name_or_url, None),
+        }
+    }
 }
 
 /// Whether [`Storage::queues`] takes this for a queue of SQS.

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use landfall_base::error::Result;
-use landfall_storage::Storage;
+use landfall_storage::{Container, Storage};
 
 use crate::config::Discovery;
 use crate::deadline::Deadline;
@@ -65,15 +65,13 @@ impl App {
         let mut by_own_queue = BTreeMap::new();
         let wholes = folders.iter().map(|it| (&it.whole, Some(it)));
         for (stream, folders) in streams.iter().map(|it| (it, None)).chain(wholes) {
-            let (fed, fed_by) = match &stream.config.options.discovery {
-                Discovery::Notifications(Some(queue)) if Some(queue) != settings.queue.as_ref() => {
-                    let beside = stream.config.source.container.as_ref();
-                    let (_, fed) = by_own_queue
-                        .entry(queue)
-                        .or_insert((beside, Fed::default()));
+            let (fed, fed_by) = match own_queue(stream, storage, settings)? {
+                Some(queue) => {
+                    let id = queue.id.clone();
+                    let (_, fed) = by_own_queue.entry(id).or_insert((queue, Fed::default()));
                     (fed, FedBy::OwnQueue)
                 }
-                _ => (&mut on_app_queue, FedBy::AppQueue),
+                None => (&mut on_app_queue, FedBy::AppQueue),
             };
             match folders {
                 Some(folders) => fed.folders.push((folders.clone(), pace(stream, fed_by))),
@@ -83,8 +81,9 @@ impl App {
 
         let consumer = |fed, queues| Consumer::feeding(fed, queues, settings, &storage.clock);
         let mut own_queues = Vec::new();
-        for (queue, (beside, fed)) in by_own_queue {
-            own_queues.push(consumer(fed, Some(storage.queues(queue, beside)?)));
+        for (queue, fed) in by_own_queue.into_values() {
+            let queues = storage.queues(queue.name_or_url, queue.beside)?;
+            own_queues.push(consumer(fed, Some(queues)));
         }
         let app_queues = match &settings.queue {
             Some(queue) => Some(storage.queues(queue, None)?),
@@ -117,4 +116,37 @@ impl App {
         }
         streams
     }
+}
+
+struct OwnQueue<'a> {
+    /// Two consumers of one queue would delete each other's notifications.
+    id: String,
+    name_or_url: &'a str,
+    beside: Option<&'a Container>,
+}
+
+/// None if the stream names no queue, or names the app's.
+fn own_queue<'a>(
+    stream: &'a Stream,
+    storage: &Storage,
+    settings: &AppSettings,
+) -> Result<Option<OwnQueue<'a>>> {
+    let Discovery::Notifications(Some(name_or_url)) = &stream.config.options.discovery else {
+        return Ok(None);
+    };
+    if settings.queue.as_ref() == Some(name_or_url) {
+        return Ok(None);
+    }
+    let beside = stream.config.source.container.as_ref();
+    let id = storage.queue_id(name_or_url, beside)?;
+    if let Some(app_queue) = &settings.queue
+        && storage.queue_id(app_queue, None)? == id
+    {
+        return Ok(None);
+    }
+    Ok(Some(OwnQueue {
+        id,
+        name_or_url,
+        beside,
+    }))
 }

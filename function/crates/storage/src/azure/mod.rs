@@ -66,6 +66,14 @@ impl Azure {
     }
 
     pub fn queues(&self, name_or_url: &str, beside: Option<&AzureContainer>) -> Result<Queues> {
-        queue::open(&self.sign_in, name_or_url, beside)
+        queue::open(
+            &self.sign_in,
+            queue::locate(&self.sign_in, name_or_url, beside)?,
+        )
+    }
+
+    pub fn queue_id(&self, name_or_url: &str, beside: Option<&AzureContainer>) -> Result<String> {
+        let address = queue::locate(&self.sign_in, name_or_url, beside)?;
+        Ok(format!("{}/{}", address.account, address.name))
     }
 }

@@ -29,12 +29,18 @@ const MESSAGE_LIFETIME: Duration = Duration::from_secs(60 * 365 * 86_400);
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
+pub(super) struct Address<'a> {
+    endpoint: String,
+    pub account: String,
+    pub name: &'a str,
+}
+
 /// By URL, or by name in the account of `beside` or else in the app's own.
-pub(super) fn open(
+pub(super) fn locate<'a>(
     sign_in: &SignIn,
-    name_or_url: &str,
+    name_or_url: &'a str,
     beside: Option<&AzureContainer>,
-) -> Result<Queues> {
+) -> Result<Address<'a>> {
     let unknown_account = || {
         Error::Usage(format!(
             "the account of the queue `{name_or_url}` is unknown: \
@@ -47,6 +53,19 @@ pub(super) fn open(
     };
     let endpoint = endpoint.ok_or_else(unknown_account)?;
     let account = account_of_endpoint(&endpoint).ok_or_else(unknown_account)?;
+    Ok(Address {
+        endpoint,
+        account,
+        name,
+    })
+}
+
+pub(super) fn open(sign_in: &SignIn, address: Address) -> Result<Queues> {
+    let Address {
+        endpoint,
+        account,
+        name,
+    } = address;
     let service = Arc::new(Service::new(sign_in, account, &endpoint)?);
     Ok(Queues {
         main: Arc::new(AzureQueue::new(service.clone(), name.into())),

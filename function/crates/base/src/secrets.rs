@@ -1,5 +1,6 @@
 //! Keeps keys, signatures and tokens out of logs, errors and checkpoints.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use parking_lot::RwLock;
@@ -34,10 +35,8 @@ pub fn remember_temporary(secret: &str) {
 
 pub fn redact(text: &str) -> String {
     let mut text = text.to_owned();
-    for secret in KNOWN.read().iter().chain(TEMPORARY.read().iter()) {
-        if text.contains(secret) {
-            text = text.replace(secret, "REDACTED");
-        }
+    for secret in secrets_in(&text) {
+        text = text.replace(&secret, "REDACTED");
     }
     for marker in ["?sig=", "&sig=", "&amp;sig=", "AccountKey="] {
         let mut pieces = text.split(marker);
@@ -52,8 +51,27 @@ pub fn redact(text: &str) -> String {
     text
 }
 
+/// The longest first, since one may be a part of another.
+fn secrets_in(text: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    for secret in KNOWN.read().iter().chain(TEMPORARY.read().iter()) {
+        if text.contains(secret) {
+            found.push(secret.clone());
+        }
+    }
+    found.sort_by_key(|secret| Reverse(secret.len()));
+    found
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_secret_that_holds_an_earlier_one_is_hidden_whole() {
+        super::remember("first-password");
+        super::remember("first-password-and-more");
+        assert_eq!(super::redact("first-password-and-more!"), "REDACTED!");
+    }
+
     #[test]
     fn signatures_and_remembered_secrets_are_hidden() {
         super::remember("a-client-secret");

@@ -132,6 +132,17 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Its bytes and elements at all depths, and at least 1.
+    pub fn extent(&self) -> usize {
+        let within = match self {
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::List(items) => items.iter().map(Self::extent).sum(),
+            _ => 1,
+        };
+        within.max(1)
+    }
+
     /// The items of a list. Null has none.
     pub fn into_items(self) -> Vec<Value<'a>> {
         match self {

@@ -114,10 +114,10 @@ pub const FUNCTIONS: &[Function] = &[
             let ty = Type::array(call.ty(0));
             call.taking_at(1, &Type::Int)?
                 .lenient(ty, |args| match args[1] {
-                    Value::Int(count) => Ok(Value::List(vec![
-                        args[0].clone();
-                        bounded_length(count.into())?
-                    ])),
+                    Value::Int(count) => {
+                        bounded_length(i128::from(count) * args[0].extent() as i128)?;
+                        Ok(Value::List(vec![args[0].clone(); count.max(0) as usize]))
+                    }
                     _ => Ok(Value::Null),
                 })
         },

@@ -176,6 +176,7 @@ fn one_row_cannot_ask_for_all_the_memory() {
         "space(col1)",
         "sequence(1, col1)",
         "array_repeat(1, col1)",
+        "array_repeat(repeat('x', 3000), least(col1, 3000))",
     ] {
         let outcome = run_flow(&format!("SELECT {greedy} AS r FROM source"), &source);
         assert_eq!(outcome.source_rows.values(), &[0], "{greedy}");

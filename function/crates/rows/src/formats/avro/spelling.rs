@@ -47,8 +47,13 @@ fn local_time(micros: i64) -> Option<String> {
     Some(format!("{moment:?}"))
 }
 
+/// One that lies outside the day, as 24:00 does, keeps its hours and its sign.
 fn time_of_day(micros: i64) -> String {
-    (NaiveTime::MIN + TimeDelta::microseconds(micros)).to_string()
+    const HOUR: u64 = 3_600_000_000;
+    let sign = if micros < 0 { "-" } else { "" };
+    let (hours, rest) = (micros.unsigned_abs() / HOUR, micros.unsigned_abs() % HOUR);
+    let within_hour = NaiveTime::MIN + TimeDelta::microseconds(rest as i64);
+    format!("{sign}{hours:02}:{}", within_hour.format("%M:%S%.f"))
 }
 
 fn iso_duration(span: &Duration) -> String {
@@ -75,6 +80,13 @@ fn decimal(unscaled: &BigInt, scale: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_time_outside_the_day_does_not_wrap_around() {
+        assert_eq!(time_of_day(3_723_500_000), "01:02:03.500");
+        assert_eq!(time_of_day(86_400_000_000), "24:00:00");
+        assert_eq!(time_of_day(-1), "-00:00:00.000001");
+    }
 
     #[test]
     fn a_decimal_has_as_many_places_as_its_scale() {

@@ -6,10 +6,11 @@ use landfall_base::error::{Error, Result};
 use serde::Serialize;
 
 use super::place::{Place, hinted, is_source_of, paths_within};
-use super::rescued::{CORRUPT_RECORD, FILE_PATH, LineageColumns};
+use super::rescued::LineageColumns;
 use super::{Found, Request};
 use crate::formats::{Rename, Shaping};
 use crate::schema::evolve::{TYPE_CHANGES, evolve};
+use crate::schema::fit::{CORRUPT_RECORD, FILE_PATH};
 use crate::schema::shape::Shape;
 use crate::schema::{
     Alterations, CHAR_TYPE, Field, Rules, SOURCE_MEMBER, Scalar, Schema, Type, fold, is_same_name,

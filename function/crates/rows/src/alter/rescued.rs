@@ -5,11 +5,9 @@ use landfall_base::error::{Error, Result};
 
 use super::value::{Matching, Value};
 use crate::formats::{Source, TextOfFormat, parse_json};
+use crate::schema::fit::{CORRUPT_RECORD, FILE_PATH};
 use crate::schema::record::{Kind, ROOT, Tape};
 use crate::schema::{Field, Lineage, Rules, Scalar, Schema, Type};
-
-pub const FILE_PATH: &str = "_file_path";
-pub const CORRUPT_RECORD: &str = "_corrupt_record";
 
 /// The table's columns that say what was rescued of a row, and from which file.
 #[derive(Clone)]

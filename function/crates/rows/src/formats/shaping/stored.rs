@@ -3,7 +3,7 @@
 use landfall_base::error::Result;
 
 use super::records::RecordShaper;
-use crate::formats::{Format, Reading, Source, json, source};
+use crate::formats::{Reading, Source, json};
 use crate::schema::record::{Kind, Record, Style, Tape};
 
 /// How a file's format hands over text.
@@ -21,8 +21,7 @@ impl TextOfFormat {
 
     /// What an archive held is not known from its path, so its text is taken for cells.
     pub fn of_file(path: &str, options: &Reading) -> Self {
-        let by_extension = || Format::of_extension(&source::extension(path));
-        let format = options.format.or_else(by_extension);
+        let format = options.format_of(path);
         format.map_or(Self::CELLS, |format| format.text)
     }
 

@@ -34,7 +34,7 @@ pub use self::lineage::Origin;
 use self::lineage::Run;
 use self::meter::{Meter, heaviest_item, slot_weight};
 use self::one_pass::Attempts;
-pub(crate) use self::rescue::NO_NEW_COLUMN;
+pub(crate) use self::rescue::{CORRUPT_RECORD, FILE_PATH, NO_NEW_COLUMN};
 pub use self::supplied::Supplied;
 use super::char_type::CharType;
 use super::record::{ROOT, Record, Tape, Token};
@@ -292,7 +292,7 @@ impl Rows {
         meter.check()?;
         if self.tally.examples.len() < MAX_EXAMPLES {
             let start = String::from_utf8_lossy(&raw[..raw.len().min(MAX_EXAMPLE_BYTES)]);
-            let example = [rescue::CORRUPT_RECORD.into(), start.into(), cause.into()];
+            let example = [CORRUPT_RECORD.into(), start.into(), cause.into()];
             self.tally.examples.push((self.tally.rows + 1, example));
         }
         self.data.claimed.clear();

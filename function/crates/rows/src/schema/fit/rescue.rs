@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::schema::record::{Kind, ROOT, Record, Refusal, write_string};
 use crate::schema::{Type, ddl};
 
-const FILE_PATH: &str = "_file_path";
+pub const FILE_PATH: &str = "_file_path";
 pub const CORRUPT_RECORD: &str = "_corrupt_record";
 /// Examples are kept until their batch is committed, so a longer value is cut.
 const MOST_EXPLAINED_BYTES: usize = 16 << 10;

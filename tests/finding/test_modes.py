@@ -90,6 +90,21 @@ def test_run_drains_a_queue_and_lists_only_at_its_first_start(stack, proxy, read
     assert ids_of(read_table(table)) == list(range(41))
 
 
+def test_a_queue_that_is_given_by_name_and_by_url_feeds_both_streams(stack, read_table):
+    name = stack.queue.queue_name
+    url = f"{stack.account.queue_endpoint}/{name}"
+    del stack.settings["LANDFALL_QUEUE"]
+    a = stack.add_stream("a", useNotifications=True, queueName=name)
+    b = stack.add_stream("b", useNotifications=True, queueUrl=url)
+    stack.cli("run")
+    for id in range(10):
+        stack.upload(f"a/{id}.json", records(id))
+        stack.upload(f"b/{id}.json", records(id))
+    stack.grid.flush()
+    stack.cli("run")
+    assert ids_of(read_table(a)) == ids_of(read_table(b)) == list(range(10))
+
+
 def test_a_missing_queue_is_created(stack):
     stack.queue.delete_queue()
     stack.add_stream("orders", **own_queue(stack))

@@ -26,7 +26,7 @@ pub(super) fn delete_below(folder: PathBuf, before: Millis) -> io::Result<()> {
     Ok(())
 }
 
-/// `NAME.parquet#1` is an upload in parts, and `.tmpXXXXXX#0` a write in one piece.
+/// A draft is `.tmpXXXXXX#0`. The first release named an upload in parts `NAME.parquet#1`.
 fn is_draft(name: &str) -> bool {
     let Some((stem, number)) = name.rsplit_once('#') else {
         return false;

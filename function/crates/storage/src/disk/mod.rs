@@ -127,12 +127,10 @@ impl Backend for Disk {
     async fn put_in_parts(
         &self,
         path: &Path,
-        options: PutMultipartOptions,
+        _: PutMultipartOptions,
     ) -> object_store::Result<Box<dyn MultipartUpload>> {
-        let file = path_of(path.as_ref());
-        durable::create_folder_for(file.clone()).await?;
-        let upload = self.objects.put_multipart_opts(path, options).await?;
-        Ok(Box::new(DurableUpload { upload, file }))
+        let upload = DurableUpload::begin(path_of(path.as_ref())).await?;
+        Ok(Box::new(upload))
     }
 
     async fn delete_drafts(&self, folder: &str, before: Millis) -> Result<()> {

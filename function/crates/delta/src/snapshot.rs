@@ -192,10 +192,8 @@ pub(crate) fn schema_of(metadata: &Metadata) -> Result<Schema> {
 
 /// None in a table without column mapping.
 fn last_column_id(metadata: &Metadata) -> Result<Option<i64>> {
-    if matches!(
-        property(metadata, "delta.columnMapping.mode"),
-        None | Some("none")
-    ) {
+    let mode = property(metadata, "delta.columnMapping.mode");
+    if mode.is_none_or(|mode| mode.eq_ignore_ascii_case("none")) {
         return Ok(None);
     }
     match property(metadata, MAX_COLUMN_ID).map(str::parse) {
@@ -241,6 +239,17 @@ pub(crate) mod tests {
         let mut snapshot = Snapshot::default();
         snapshot.apply(entry(0, &actions)).unwrap();
         snapshot
+    }
+
+    #[test]
+    fn column_mapping_is_off_however_none_is_spelt() {
+        let protocol = json!({"minReaderVersion": 2, "minWriterVersion": 5});
+        let fields = json!([{"name": "a", "type": "long", "nullable": true, "metadata": {}}]);
+        for mode in ["none", "None", "NONE"] {
+            let properties = json!({"delta.columnMapping.mode": mode, MAX_COLUMN_ID: "1"});
+            let snapshot = snapshot(protocol.clone(), fields.clone(), properties);
+            assert_eq!(snapshot.schema.last_column_id, None);
+        }
     }
 
     #[test]

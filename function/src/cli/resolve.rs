@@ -26,6 +26,13 @@ impl TableOrStream {
     }
 }
 
+/// Whether the text before the first `=` looks like a name and the start of its value, as in
+/// `-o 'awsSecretKey abc=='`.
+fn runs_into_value(name: &str) -> bool {
+    let is_known_to = |kind| config::catalog::canonical(name, kind).is_ok();
+    name.trim().contains([' ', ':']) && !is_known_to(Kind::Stream) && !is_known_to(Kind::Flow)
+}
+
 impl Overrides {
     /// What `-o` and `--checkpoint` set.
     pub fn settings(&self) -> Result<Settings> {
@@ -36,10 +43,11 @@ impl Overrides {
     fn settings_for(&self, kind: Kind, chosen: &[Kind]) -> Result<Settings> {
         let mut settings = Settings::default();
         for (index, option) in self.options.iter().enumerate() {
-            let Some((name, value)) = option.split_once('=') else {
+            let parts = option.split_once('=');
+            let Some((name, value)) = parts.filter(|(name, _)| !runs_into_value(name)) else {
                 // The text is not quoted, since it may be a secret that has lost its name.
                 return Err(Error::Usage(format!(
-                    "each `-o` must be KEY=VALUE, and number {} has no `=`",
+                    "each `-o` must be KEY=VALUE, and number {} has no `=` after its key",
                     index + 1
                 )));
             };
@@ -433,13 +441,15 @@ mod tests {
 
     #[test]
     fn an_option_without_a_value_is_named_by_its_place_and_not_quoted() {
-        let overrides = Overrides {
-            options: vec!["header=true".into(), "hunter2".into()],
-            ..Overrides::default()
-        };
-        assert_eq!(
-            overrides.settings().unwrap_err().to_string(),
-            "each `-o` must be KEY=VALUE, and number 2 has no `=`"
-        );
+        for secret in ["hunter2", "awsSecretKey hunter2==", "awsSecretKey:hunter2="] {
+            let overrides = Overrides {
+                options: vec!["header =true".into(), secret.into()],
+                ..Overrides::default()
+            };
+            assert_eq!(
+                overrides.settings().unwrap_err().to_string(),
+                "each `-o` must be KEY=VALUE, and number 2 has no `=` after its key"
+            );
+        }
     }
 }

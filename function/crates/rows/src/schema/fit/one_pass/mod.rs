@@ -51,7 +51,9 @@ impl Rows {
         {
             return Ok(None);
         }
+        let had_news = self.findings.changes_schema;
         let Some(length) = self.fit_in_one_pass(record) else {
+            self.findings.changes_schema = had_news;
             self.data.truncate(self.held.rows);
             self.findings.meter.lower_to(self.held.weight);
             self.attempts.pause_left = self.attempts.pause;

@@ -14,8 +14,8 @@ from support.uploads import Uploads
 FAILED, USAGE = 1, 2
 MOVING = {
     "cleanSource": "MOVE",
-    "cleanSource.moveDestination": "done",
-    "cleanSource.retentionDuration": "0s",
+    "cleanSource_moveDestination": "done",
+    "cleanSource_retentionDuration": "0s",
 }
 
 

@@ -126,10 +126,32 @@ fn describe(error: &toml::de::Error, text: &str) -> String {
     let before = text.get(..offset).unwrap_or_default();
     let line = before.matches('\n').count() + 1;
     let message = format!("line {line}: {}", error.message());
-    match text.lines().nth(line - 1).and_then(trace_of_pasting) {
-        Some(trace) => format!("{message}. The line has {trace}"),
+    let line = text.lines().nth(line - 1).unwrap_or_default();
+    if let Some(trace) = trace_of_pasting(line) {
+        return format!("{message}. The line has {trace}");
+    }
+    match key_that_is_also_a_prefix(line, text) {
+        Some(key) => format!(
+            "{message}. TOML cannot have both `{key}` and a name that starts with `{key}.`: put the \
+             longer name in quotes"
+        ),
         None => message,
     }
+}
+
+/// The shorter of two keys such as `cleanSource` and `cleanSource.retentionDuration`, if `line` has
+/// one of them and `text` the other.
+fn key_that_is_also_a_prefix<'a>(line: &'a str, text: &'a str) -> Option<&'a str> {
+    let key_of = |line: &'a str| Some(line.split_once('=')?.0.trim());
+    let own = key_of(line)?;
+    for other in text.lines().filter_map(key_of) {
+        let (short, long) = (own.min(other), own.max(other));
+        let rest = long.strip_prefix(short);
+        if rest.is_some_and(|rest| rest.starts_with('.')) {
+            return Some(short);
+        }
+    }
+    None
 }
 
 /// What a line picks up in a web page or a word processor, and is easy to overlook.
@@ -248,6 +270,20 @@ mod tests {
         let clean = &loaded.flows["clean"];
         assert_eq!(clean.family("expect"), [("Other", "b"), ("not_null", "c")]);
         assert_eq!(clean.family("expectOrReject"), [("a.b", "d")]);
+    }
+
+    #[test]
+    fn an_error_says_how_to_set_an_option_beside_one_that_refines_it() {
+        let (short, long) = ("cleanSource = 'DELETE'", "cleanSource.retentionDuration");
+        for lines in [
+            format!("{short}\n{long} = '1 day'"),
+            format!("{long} = '1 day'\n{short}"),
+        ] {
+            let text = format!("[streams.orders]\n{lines}");
+            let message = parse(&text).unwrap_err();
+            assert!(message.contains("both `cleanSource` and"), "{message}");
+            assert!(parse(&text.replace(long, &format!("'{long}'"))).is_ok());
+        }
     }
 
     #[test]

@@ -90,6 +90,27 @@ async fn a_warm_instance_notices_that_the_log_has_lost_another_instances_commit(
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_commit_while_a_cold_instance_opens_is_not_taken_for_a_loss_from_the_log() {
+    let (lake, script) = (Lake::default(), Script::pausing(Verb::List, "commits"));
+    for (id, name) in [(1, "a"), (2, "b"), (3, "c")] {
+        lake.put(&format!("in/{name}.json"), format!(r#"{{"id": {id}}}"#))
+            .await;
+    }
+    let (cold, other) = (lake.stream_with(&script, &[]), lake.stream(&[]));
+    load(&lake.stream(&[]), "a.json", Intent::Load)
+        .await
+        .unwrap();
+    script
+        .interleave(
+            load(&cold, "c.json", Intent::Load),
+            load(&other, "b.json", Intent::Load),
+        )
+        .await
+        .unwrap();
+    assert_eq!(lake.column("id").await, [1, 2, 3]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_batch_that_waited_behind_a_lost_race_is_checked_against_the_winner() {
     let (lake, script) = (
         Lake::default(),

@@ -143,8 +143,8 @@ impl ViewCache {
         likely_batch: u64,
         start: Start,
     ) -> Result<Option<(Snapshot, Metadata, u64)>> {
-        let high_water_mark = self.checkpoint.high_water_mark(likely_batch).await?;
-        let snapshot = self.table.open().await?;
+        let (high_water_mark, snapshot) =
+            self.mark_and_table(metadata.as_ref(), likely_batch).await?;
         if metadata.is_none() {
             metadata = self.checkpoint.metadata().await?;
         }
@@ -169,6 +169,26 @@ impl ViewCache {
             }
         };
         Ok(Some((snapshot, metadata, high_water_mark)))
+    }
+
+    /// The high-water mark, and the table as it was no earlier. Both take a listing, so they are read
+    /// at once where the table can then show that it has reached the mark.
+    async fn mark_and_table(
+        &self,
+        metadata: Option<&Metadata>,
+        likely_batch: u64,
+    ) -> Result<(u64, Option<Snapshot>)> {
+        let read_mark = self.checkpoint.high_water_mark(likely_batch);
+        let Some(metadata) = metadata else {
+            return Ok((read_mark.await?, self.table.open().await?));
+        };
+        let (mark, snapshot) = futures::try_join!(read_mark, self.table.open())?;
+        let ids = TransactionIds::of(metadata.stream_id);
+        let is_behind = |snapshot: &Snapshot| ids.position_in(snapshot).batch < mark;
+        if snapshot.as_ref().is_some_and(is_behind) {
+            return Ok((mark, self.table.open().await?));
+        }
+        Ok((mark, snapshot))
     }
 
     async fn list_generations(&self) -> Result<Generations> {

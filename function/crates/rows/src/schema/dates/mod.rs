@@ -125,9 +125,18 @@ mod tests {
     }
 
     #[test]
-    fn two_digits_are_no_year_of_four_even_on_the_hour() {
+    fn a_short_year_is_no_year_of_four_digits_whatever_stands_beside_it() {
+        for (pattern, text) in [
+            ("dd/MM/yyyy HH:mm", "03/04/26 10:00"),
+            ("dd/MM/yyyy HH:mm", "03/04/202 10:00"),
+            ("dd/MM/yyyy HHmmss", "03/04/26 100026"),
+            ("dd/MM/yyyy HH:mm Z", "03/04/00 10:00 +0000"),
+            ("yyyy-MM-dd HH:mm:ss.SSSSSS", "26-04-03 10:00:00.002612"),
+        ] {
+            let read = Pattern::parse(pattern).unwrap().read(text.as_bytes());
+            assert_eq!(read, None, "{text}");
+        }
         let pattern = Pattern::parse("dd/MM/yyyy HH:mm").unwrap();
-        assert_eq!(pattern.read(b"03/04/26 10:00"), None);
         assert_eq!(
             utc(pattern.read(b"03/04/0026 10:00")),
             "0026-04-03 10:00:00"

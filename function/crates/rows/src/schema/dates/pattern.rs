@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::format::{Item, Numeric, Parsed, StrftimeItems};
 
 use super::{Moment, Order};
 
@@ -75,7 +75,7 @@ fn read_variant(items: &[Item], text: &str) -> Option<Moment> {
     if parsed.year_mod_100().is_some() {
         // As in Spark, `yy` is in this century.
         parsed.set_year_div_100(20).ok()?;
-    } else if !has_year_in_full(text, parsed.year()?) {
+    } else if parsed.year()? < 1000 && !has_year_in_full(items, text) {
         return None;
     }
     if parsed.day().is_none() && parsed.ordinal().is_none() {
@@ -96,8 +96,15 @@ fn read_variant(items: &[Item], text: &str) -> Option<Moment> {
 }
 
 /// chrono would take `26` for `yyyy`, where only `0026` is that year.
-fn has_year_in_full(text: &str, year: i32) -> bool {
-    year >= 100 || text.contains(&format!("00{:02}", year.unsigned_abs()))
+fn has_year_in_full(items: &[Item], text: &str) -> bool {
+    let is_year = |item: &Item| matches!(item, Item::Numeric(Numeric::Year, _));
+    let before_year = items.iter().take_while(|item| !is_year(item));
+    let Ok(rest) = chrono::format::parse_and_remainder(&mut Parsed::new(), text, before_year)
+    else {
+        return false;
+    };
+    let year = rest.trim_start().trim_start_matches(['+', '-']);
+    year.bytes().take_while(u8::is_ascii_digit).count() >= 4
 }
 
 /// Spark's letters as chrono's, up to the end of an optional section. The fullest variant is first.

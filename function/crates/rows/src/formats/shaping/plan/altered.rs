@@ -92,7 +92,10 @@ impl Shaping {
         for old in self.spellings(field) {
             for parent in old.ancestors() {
                 let new = parent.renamed_child(&name.column);
-                let is_filled = |merge: &&Merge| self.paths_of(&merge.field).contains(&new);
+                let is_filled = |merge: &&Merge| {
+                    Path::last_length(&merge.field) == new.length() - parent.length()
+                        && self.paths_of(&merge.field).contains(&new)
+                };
                 if let Some(merge) = merges.iter().find(is_filled) {
                     let last_length = old.length() - parent.length();
                     name.merged_into.push((last_length, merge.into.clone()));
@@ -224,6 +227,15 @@ mod tests {
         let shaping = shaping(&[("user.mail", "email")], &[("user.email", "contact")]);
         assert_eq!(destination(&shaping, &["user", "mail"]), "user.contact");
         assert_eq!(destination(&shaping, &["user.mail"]), "email");
+    }
+
+    #[test]
+    fn a_merge_of_a_dotted_name_is_refused_where_a_nested_field_is_renamed_to_its_twin() {
+        let mut altered = Alterations::default();
+        altered.merge_field(&["user.email".into()], "contact");
+        let refusal = shaping(&[("user.mail", "email")], &[]).after(&altered);
+        let message = refusal.unwrap_err().to_string();
+        assert!(message.contains("do not go together"), "{message}");
     }
 
     #[test]

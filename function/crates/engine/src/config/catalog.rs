@@ -51,7 +51,7 @@ pub const CATALOG: &[Section] = &[
     ] },
     Section { title: "Finding files", entries: &[
         with_default("useNotifications", "false", "Drain a queue of the stream's own."),
-        option("queueName", "That queue's name, in the source's account. On Azure it is created if it is missing."),
+        option("queueName", "That queue's name, in the source's account, unless it is the name of the app's queue. On Azure it is created if it is missing."),
         option("queueUrl", "That queue's URL, in Azure or SQS, in place of `queueName`."),
         option("useManagedFileEvents", "Take files from the app's queue and the event cache. Unset: `true` in the app, `false` in `run` and with `onDelete=remove`."),
         with_default("eventCacheRetention", "7 days", "How long the event cache keeps a notification."),

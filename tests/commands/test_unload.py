@@ -311,9 +311,21 @@ def test_a_url_names_a_file_in_any_of_its_spellings(stack, read_table):
     uploads.audit(without=["b.json"])
 
 
-def test_files_does_not_match_a_glob_against_the_folders_above_the_source(feed):
-    assert feed.ask("files", "--path", "*/in/*") == []
+def test_an_encoded_url_names_the_file_that_it_spells(feed):
+    feed.write("a b.json", records(4))
+    feed.write("a%20b.json", records(5))
+    feed.run()
+    feed.ask("unload", (feed.source / "a b.json").as_uri())
+    assert feed.ids() == [0, 1, 2, 3, 5]
+    feed.ask("unload", feed.source / "a%20b.json")
+    assert feed.ids() == [0, 1, 2, 3]
+
+
+def test_files_matches_the_folders_above_the_source_only_if_the_glob_starts_there(feed):
+    assert feed.ask("files", "--path", f"*{feed.source.parent.name}*") == []
     assert len(feed.ask("files", "--path", feed.source.parent / "*/a.json")) == 1
+    for glob in "*/good.json", "*/in/good.json", "**/in/good.json":
+        assert set(by_name(feed.ask("files", "--path", glob))) == {"good.json"}
 
 
 def test_a_glob_that_begins_with_the_source_lists_no_file_of_an_earlier_one(feed):

@@ -12,7 +12,7 @@ use landfall_engine::stream::Stream;
 use serde_json::{Value, json};
 
 use super::args::{CommitTimes, FileFilter, TableOrStream};
-use super::glob::is_whole;
+use super::glob::{is_whole, starts_anywhere};
 use super::print::{self, OfStream};
 use super::{Exit, Session};
 
@@ -45,9 +45,11 @@ impl Session {
             Some(glob) => Some(self.glob_below_source(stream, glob).await?),
             None => None,
         };
-        // Held against the source's own location, `*2026*` could choose every file.
-        let matches_whole_path = pattern.is_some_and(is_whole);
+        let pattern = pattern.as_deref();
         let begins_with_source = pattern != filter.path.as_deref();
+        // Held against the source's own location, `*2026*` could choose every file.
+        let may_match_whole_path =
+            !begins_with_source && pattern.is_some_and(|it| is_whole(it) || starts_anywhere(it));
         let glob = pattern.map(Selector::glob).transpose()?;
         let print_if_wanted = |path: String, record: FileRecord| {
             let relative = match stream.source.selector.relative(&path) {
@@ -56,8 +58,9 @@ impl Session {
                 None if begins_with_source => return Ok(()),
                 None => &path,
             };
-            let matched = if matches_whole_path { &path } else { relative };
-            let path_matches = glob.as_ref().is_none_or(|glob| glob.is_match(matched));
+            let path_matches = glob.as_ref().is_none_or(|glob| {
+                glob.is_match(relative) || (may_match_whole_path && glob.is_match(&path))
+            });
             if !path_matches || !filter.matches_state_and_time(&record) {
                 return Ok(());
             }

@@ -1,11 +1,13 @@
 //! The glob by which `files`, `retry`, `reload` and `unload` name a stream's files.
 
+use std::borrow::Cow;
 use std::path::Path;
 
-use landfall_base::error::Result;
+use landfall_base::error::{Error, Result};
 use landfall_engine::checkpoint::FileRecord;
 use landfall_engine::folders;
 use landfall_engine::stream::Stream;
+use landfall_storage::Location;
 
 use super::Session;
 
@@ -16,14 +18,14 @@ impl Session {
         &self,
         stream: &Stream,
         glob: &'a str,
-    ) -> Result<&'a str> {
+    ) -> Result<Cow<'a, str>> {
         let Some((source, rest)) = self.split_after_source(stream, glob) else {
-            return Ok(glob);
+            return Ok(glob.into());
         };
         if has_folder(stream, source).await? {
-            return Ok(glob);
+            return Ok(glob.into());
         }
-        Ok(rest)
+        Location::path_after(source, rest).map_err(Error::Usage)
     }
 
     /// None also for the source itself, so that only a pattern can name all of its files.
@@ -46,6 +48,11 @@ impl Session {
 /// Whether it is a full path or a URL.
 pub fn is_whole(glob: &str) -> bool {
     glob.starts_with('/') || glob.contains("://")
+}
+
+/// Whether its first step is any folder at all, as that of `*/landing/mon.json` is.
+pub fn starts_anywhere(glob: &str) -> bool {
+    glob.starts_with("*/") || glob.starts_with("**/")
 }
 
 /// Whether the source has a folder at this path, or the checkpoint has files that were in one.

@@ -53,6 +53,7 @@ impl Session {
             Some(glob) => Some(self.glob_below_source(stream, glob).await?),
             None => None,
         };
+        let glob = glob.as_deref();
 
         let in_time = committed
             .as_ref()

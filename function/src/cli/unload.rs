@@ -32,7 +32,7 @@ impl Session {
         let stream = streams.only()?;
 
         let glob = self.glob_below_source(stream, &glob).await?;
-        let unload = stream.unload(glob)?;
+        let unload = stream.unload(&glob)?;
         let matches = unload.check().await?;
         if matches.to_unload + matches.unloaded_already == 0 {
             return Err(Error::Usage(format!(

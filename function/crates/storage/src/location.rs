@@ -99,6 +99,22 @@ impl Location {
         }
     }
 
+    /// The path that `rest` stands for where it follows `start` in the text of a location. Only
+    /// `file` and `https` URLs are percent-encoded.
+    pub fn path_after<'a>(start: &'a str, rest: &'a str) -> Result<Cow<'a, str>, String> {
+        match UrlParts::split(start) {
+            Some(url) if matches!(url.scheme.to_lowercase().as_str(), "file" | "https") => {
+                let rest = UrlParts {
+                    text: rest,
+                    path: rest,
+                    ..url
+                };
+                rest.decoded_path()
+            }
+            _ => Ok(rest.into()),
+        }
+    }
+
     /// Of a table, which cannot be in a volume.
     pub fn parse_table(text: &str, account: Option<&str>) -> Result<Self, String> {
         let location = Self::parse(text, account)?;
